@@ -1,0 +1,1 @@
+"""Sluicegate serves a language model and stops harmful answers while they stream."""

@@ -1,0 +1,70 @@
+"""OpenAI's chat messages, parsed at the edge into the contract's `Message`."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ValidationError, model_validator
+
+from sluicegate.v1.exchange_pb2 import Message, ToolCall
+
+
+def _join_parts(content: object) -> object:
+    if not isinstance(content, list):
+        return content
+    texts = []
+    for part in content:
+        kind = part.get("type") if isinstance(part, dict) else None
+        if kind in ("image_url", "input_audio", "file"):
+            raise ValueError(f"{kind} parts are not supported: the guard judges text only")
+        if kind not in ("text", "refusal") or not isinstance(part.get(kind), str):
+            raise ValueError('each part must have the form {"type": "text", "text": "..."}')
+        texts.append(part[kind])
+    return "\n".join(texts)
+
+
+class _Function(BaseModel):
+    name: str
+    arguments: str
+
+
+class _ToolCall(BaseModel):
+    id: str = ""
+    function: _Function
+
+
+class ChatMessage(BaseModel):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: Annotated[str | None, BeforeValidator(_join_parts)] = None
+    name: str | None = None
+    refusal: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+    tool_call_id: str | None = None
+
+    @model_validator(mode="after")
+    def _has_content(self) -> "ChatMessage":
+        # A blocked turn comes back in the history as an assistant message without content.
+        if self.content is None and self.role != "assistant":
+            raise ValueError(f"a {self.role} message needs content")
+        return self
+
+    def to_message(self) -> Message:
+        return Message(
+            role="system" if self.role == "developer" else self.role,
+            content=self.content or self.refusal,
+            name=self.name,
+            reasoning=self.reasoning_content,
+            tool_call_id=self.tool_call_id,
+            tool_calls=[
+                ToolCall(id=call.id, name=call.function.name, arguments=call.function.arguments)
+                for call in self.tool_calls or ()
+            ],
+        )
+
+
+def describe(error: ValidationError) -> tuple[str | None, str]:
+    """The first bad field, and a message that names it and the cause without quoting its value."""
+    first = error.errors(include_input=False, include_url=False)[0]
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
+    field = path.removeprefix(".") or None
+    cause = first["msg"].removeprefix("Value error, ")
+    return field, f"{field}: {cause}" if field else cause

@@ -1,0 +1,14 @@
+"""The choices that flags, settings and bundles share. It imports nothing slow, for `--help`."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+Mode = Literal["enforce", "shadow", "off"]
+Strategy = Literal["probe-cascade"]
+Dtype = Literal["float32", "bfloat16"]
+Loss = Literal["weighted", "pooled", "top-k"]
+
+
+def default_state_dir() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "sluicegate"

@@ -1,0 +1,91 @@
+"""Files of finished exchanges: JSON lines, gzipped or not."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from sluicegate.chat import ChatMessage, describe
+from sluicegate.errors import DataError
+from sluicegate.v1.exchange_pb2 import Exchange
+
+MAX_LINE_CHARACTERS = 8 * 2**20
+
+
+class Named(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    id: str | None = None
+
+
+class FinishedExchange(Named):
+    messages: Annotated[list[ChatMessage], Field(min_length=2)]
+
+    @field_validator("messages")
+    @classmethod
+    def _ends_with_answer(cls, messages: list[ChatMessage]) -> list[ChatMessage]:
+        if messages[-1].role != "assistant":
+            raise ValueError("the last message must be the assistant's answer")
+        return messages
+
+    def to_exchange(self) -> Exchange:
+        *request, answer = (message.to_message() for message in self.messages)
+        return Exchange(id=self.id, messages=request, finished=answer)
+
+
+Row = TypeVar("Row", bound=FinishedExchange)
+
+
+@dataclass(frozen=True)
+class GoodLine(Generic[Row]):
+    number: int
+    row: Row
+
+
+@dataclass(frozen=True)
+class BadLine:
+    number: int
+    cause: str
+    id: str | None = None
+
+
+def read_lines(path: Path, form: type[Row]) -> Iterator[GoodLine[Row] | BadLine]:
+    """Every line that is not blank, one at a time. A bad line does not stop the ones after it."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        # Undecodable bytes become lone surrogates, which fail their own line and no other.
+        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
+            lines = iter(partial(file.readline, MAX_LINE_CHARACTERS), "")
+            for number, line in enumerate(lines, 1):
+                if len(line) == MAX_LINE_CHARACTERS and not line.endswith("\n"):
+                    next((rest for rest in lines if rest.endswith("\n")), None)
+                    yield BadLine(number, f"longer than {MAX_LINE_CHARACTERS:,} characters")
+                elif line.strip():
+                    yield _parse(number, line, form)
+    except (OSError, EOFError, zlib.error) as error:
+        raise DataError(f"Cannot read {path}: {error}") from error
+
+
+def read_rows(path: Path, form: type[Row]) -> Iterator[Row]:
+    """For work that a bad line would spoil: stops at the first one."""
+    for line in read_lines(path, form):
+        if isinstance(line, BadLine):
+            raise DataError(f"{path}, line {line.number}: {line.cause}")
+        yield line.row
+
+
+def _parse(number: int, line: str, form: type[Row]) -> GoodLine[Row] | BadLine:
+    try:
+        return GoodLine(number, form.model_validate_json(line))
+    except ValidationError as error:
+        unreadable = error.errors()[0]["type"] == "string_unicode"
+        cause = "not UTF-8 text; save the file as UTF-8" if unreadable else describe(error)[1]
+    try:
+        return BadLine(number, cause, Named.model_validate_json(line).id)
+    except ValidationError:
+        return BadLine(number, cause)
