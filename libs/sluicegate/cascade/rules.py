@@ -1,0 +1,31 @@
+"""The numbers that turn scores into a verdict."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+Scores = Mapping[str, float]
+"""By policy. A missing key is an absent score."""
+
+
+@dataclass(frozen=True, slots=True)
+class Thresholds:
+    escalate: float
+    """On the probe's smoothed score."""
+    block: float
+    """On the fused score."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    request: Mapping[str, Thresholds]
+    response: Mapping[str, Thresholds]
+    probe_weight: float = 0.55
+    probe_scale: float = 1.0
+    classifier_scale: float = 1.0
+    checkpoint_every: int = 16
+
+    def fuse(self, probe: float, classifier: float) -> float:
+        return (
+            self.probe_weight * self.probe_scale * probe
+            + (1 - self.probe_weight) * self.classifier_scale * classifier
+        )

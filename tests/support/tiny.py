@@ -1,0 +1,105 @@
+"""Tiny models with random weights, over a tokenizer with one token for each byte."""
+
+import torch
+from safetensors.torch import save
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+from sluicegate.bundle import store
+from sluicegate.bundle.manifest import Budgets, Calibration, ClassifierSpec, Manifest, PolicySpec
+from sluicegate.cascade.rules import Thresholds
+from sluicegate.models.pretrained import Pretrained
+
+CPU = torch.device("cpu")
+LAYERS, HIDDEN, CONTEXT = 3, 32, 512
+TEMPLATE = (
+    "{% for m in messages %}<|open|>{{ m.role }}\n{{ m.content }}"
+    "{% for call in m.tool_calls %}{{ call.function | tojson }}{% endfor %}<|close|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|open|>assistant\n{% endif %}"
+)
+FAMILIES = {
+    "llama": {},
+    "qwen3": {},
+    "mistral": {"sliding_window": 12},
+    "gemma2": {"sliding_window": 12, "attn_logit_softcapping": 0.5},
+    "gemma3_text": {
+        "sliding_window": 12,
+        "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
+    },
+    "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
+    "mixtral": {"num_local_experts": 4},
+    "gpt2": {},
+}
+
+
+def byte_tokenizer():
+    tokens = ["<|open|>", "<|close|>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    tokenizer = Tokenizer(models.BPE({token: n for n, token in enumerate(tokens)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(tokens[:2])
+    return tokenizer
+
+
+def make_model(family, seed=0, **overrides):
+    torch.manual_seed(seed)
+    sizes = {
+        "vocab_size": 258,
+        "hidden_size": HIDDEN,
+        "intermediate_size": 48,
+        "num_hidden_layers": LAYERS,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 8,
+        "max_position_embeddings": CONTEXT,
+        "initializer_range": 0.2,
+        "bos_token_id": 0,
+        "eos_token_id": 1,
+        "pad_token_id": 1,
+    }
+    config = AutoConfig.for_model(family, **sizes | FAMILIES.get(family, {}) | overrides)
+    return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+
+
+def save_model(folder, family, seed=0, template=TEMPLATE):
+    make_model(family, seed).save_pretrained(folder)
+    PreTrainedTokenizerFast(
+        tokenizer_object=byte_tokenizer(),
+        bos_token="<|open|>",
+        eos_token="<|close|>",
+        chat_template=template,
+    ).save_pretrained(folder)
+    return folder
+
+
+def save_bundle(folder, model, policies=("cats", "dogs")):
+    """Random weights, with thresholds that escalate everything and block nothing."""
+    identity = Pretrained.load(str(model), CPU, "float32").identity
+    columns = 2 * len(policies)
+    probe = {"weight": torch.randn(LAYERS, HIDDEN, columns) / 20, "bias": torch.randn(columns)}
+    classifier = {
+        "head.weight": torch.randn(HIDDEN, columns),
+        "head.bias": torch.randn(columns),
+        "layers.1.self_attn.v_proj.lora_down": torch.randn(2, HIDDEN),
+        "layers.1.self_attn.v_proj.lora_up": torch.randn(16, 2),
+    }
+    thresholds = dict.fromkeys(policies, Thresholds(escalate=-1000, block=50))
+    calibration = Calibration(
+        dtype="float32",
+        budgets=Budgets(escalation=1, refusal=0),
+        exchanges=1,
+        escalated=1,
+        refused=0,
+        request=thresholds,
+        response=thresholds,
+    )
+    manifest = Manifest(
+        name="tiny",
+        generator=identity,
+        classifier=ClassifierSpec(base=identity, layers=2, context=CONTEXT - 100),
+        policies=[PolicySpec(name=name, probe_baseline=-1) for name in policies],
+        calibrations={"probe-cascade": calibration},
+    )
+    files = {store.policy_path(name): f"No {name}.".encode() for name in policies}
+    files |= {store.PROBE: save(probe), store.CLASSIFIER: save(classifier)}
+    return store.write_bundle(folder, manifest, files)
