@@ -1,0 +1,43 @@
+"""Finding a model or a bundle: a local folder, or a repository on the Hugging Face Hub."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from sluicegate.errors import ModelError
+
+# Top-level files only, and nothing that could hold a pickle.
+_FILES = ["*.json", "*.safetensors", "*.jinja", "*.md"]
+_EXPORTS = ["onnx/*", "original/*", "runs/*"]
+
+
+def fetch(name: str, revision: str | None = None) -> Path:
+    """The folder that holds `name`. A pinned revision that is cached needs no network."""
+    if Path(name).is_dir():
+        return Path(name)
+    from huggingface_hub import snapshot_download  # Slow to import, and local folders skip it.
+
+    def download(cached: bool) -> Path:
+        return Path(
+            snapshot_download(
+                name,
+                revision=revision,
+                allow_patterns=_FILES,
+                ignore_patterns=_EXPORTS,
+                local_files_only=cached,
+            )
+        )
+
+    if revision:
+        with suppress(OSError):
+            return download(cached=True)
+    try:
+        return download(cached=False)
+    except Exception as error:
+        raise ModelError(
+            f"{name} is not a folder, and the Hugging Face Hub did not serve it: {error}"
+        ) from error
+
+
+def revision_of(folder: Path) -> str | None:
+    """The commit of a folder that `fetch` took from the Hub."""
+    return folder.name if folder.parent.name == "snapshots" else None

@@ -1,0 +1,82 @@
+"""The manifest: everything in a bundle that is not a tensor or a policy's text."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from sluicegate.cascade.rules import Rules, Thresholds
+from sluicegate.choices import Dtype, Strategy
+
+FORMAT_VERSION = 1
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[int, Field(gt=0)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class ModelIdentity(Record):
+    """Where a model comes from, and digests that tell whether a copy is the same model."""
+
+    name: str
+    revision: str | None
+    weights_digest: str
+    tokenizer_digest: str
+
+
+class ClassifierSpec(Record):
+    base: ModelIdentity
+    layers: Positive
+    context: Positive
+
+
+class PolicySpec(Record):
+    name: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$")]
+    probe_baseline: float
+    """The probe's mean score on ordinary answers, which smoothing starts from."""
+
+
+class FusionSpec(Record):
+    probe_weight: Share = 0.55
+    probe_scale: Annotated[float, Field(gt=0)] = 1.0
+    classifier_scale: Annotated[float, Field(gt=0)] = 1.0
+
+
+class Budgets(Record):
+    """The shares of ordinary traffic that may be escalated and refused."""
+
+    escalation: Share
+    refusal: Share
+
+
+class Calibration(Record):
+    dtype: Dtype
+    budgets: Budgets
+    exchanges: Positive
+    escalated: int
+    refused: int
+    request: dict[str, Thresholds]
+    response: dict[str, Thresholds]
+
+
+class Manifest(Record):
+    format_version: int = FORMAT_VERSION
+    name: str
+    generator: ModelIdentity
+    classifier: ClassifierSpec
+    policies: Annotated[tuple[PolicySpec, ...], Field(min_length=1)]
+    window: Positive = 16
+    checkpoint_every: Positive = 16
+    fusion: FusionSpec = FusionSpec()
+    calibrations: dict[Strategy, Calibration] = {}
+    files: dict[str, str] = {}
+    """The SHA-256 of each file, by its path in the bundle."""
+    digest: str = ""
+    """The SHA-256 of every other field. It names the bundle in frames and decisions."""
+
+    def rules(self, request: Mapping[str, Thresholds], response: Mapping[str, Thresholds]) -> Rules:
+        fusion = self.fusion.model_dump()
+        return Rules(request, response, checkpoint_every=self.checkpoint_every, **fusion)

@@ -1,0 +1,1 @@
+"""Engines, the activation tap and the classifier, for serving and training alike."""

@@ -1,0 +1,143 @@
+"""Continuous batching: each step decodes every running answer and reads a piece of new prompts.
+
+A token is scored by the pass that takes it as input, so its score comes one step after it was
+sampled, and a tapped answer that ends on its limit takes one more pass. Each position is reported
+once, whatever the prefix cache skips or preemption repeats.
+"""
+
+from collections import deque
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+from sluicegate.models.blocks import Sequence
+from sluicegate.models.paging import Span
+from sluicegate.models.runner import Runner, plan
+from sluicegate.models.sampling import Sampler, sample
+from sluicegate.models.tap import Tap
+
+
+class Job:
+    """A prompt to continue by up to `max_tokens`, or one with a finished `answer` to score."""
+
+    def __init__(
+        self,
+        prompt: list[int],
+        *,
+        tenant: str = "",
+        answer: list[int] | None = None,
+        max_tokens: int = 0,
+        sampler: Sampler | None = None,
+    ) -> None:
+        self.sequence = Sequence(prompt + (answer or []), tenant)
+        self.limit = len(self.sequence.tokens) + max_tokens
+        self.sampler = sampler or Sampler()
+        self.unreported = len(prompt) - 1
+        """The first position whose reading is still owed."""
+        self.cached_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """What one step did for one job."""
+
+    readings: Tensor | None
+    """The tap's rows for the next positions, which start at the last prompt position."""
+    token: int | None
+    """A newly sampled token. It has no reading yet."""
+    done: bool
+    stopped: bool
+    """The model ended the answer itself."""
+
+
+class Engine:
+    def __init__(
+        self, runner: Runner, tap: Tap | None, end_tokens: frozenset[int], step_tokens: int
+    ) -> None:
+        self._runner = runner
+        self._pool = runner.pool
+        self._tap = tap
+        self._end_tokens = end_tokens
+        self._step_tokens = step_tokens
+        self._waiting: deque[Job] = deque()
+        self._running: dict[Sequence, Job] = {}
+        self.preemptions = 0
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._running or self._waiting)
+
+    def add(self, job: Job) -> None:
+        """The job's limit must be within the runner's capacity."""
+        self._waiting.append(job)
+
+    def remove(self, job: Job) -> None:
+        if self._running.pop(job.sequence, None):
+            self._pool.release(job.sequence)
+        elif job in self._waiting:
+            self._waiting.remove(job)
+
+    @torch.inference_mode()
+    def step(self) -> list[tuple[Job, Progress]]:
+        spans = self._schedule()
+        jobs = [self._running[span.sequence] for span in spans]
+        ends = list(accumulate(span.size for span in spans))
+        sampling = {
+            job: end - 1
+            for job, span, end in zip(jobs, spans, ends, strict=True)
+            if span.end == len(job.sequence.tokens) < job.limit
+        }
+        rows = torch.tensor(list(sampling.values()), dtype=torch.long, device=self._runner.device)
+        with self._tap.reading(ends[-1]) if self._tap else nullcontext() as tapped:
+            logits = self._runner.run(spans, logits_to_keep=rows)
+        tokens = dict(zip(sampling, sample(logits, [job.sampler for job in sampling]), strict=True))
+        readings = None if tapped is None else tapped.cpu()
+        progress = []
+        for job, span, end in zip(jobs, spans, ends, strict=True):
+            self._pool.publish(job.sequence, span.start)
+            if (owed := span.end - job.unreported) > 0:
+                job.unreported = span.end
+                own = None if readings is None else readings[end - owed : end]
+                progress.append((job, self._advance(job, own, tokens.get(job))))
+        return progress
+
+    def _advance(self, job: Job, readings: Tensor | None, token: int | None) -> Progress:
+        stopped = token in self._end_tokens
+        if stopped:
+            token = None
+        elif token is not None:
+            job.sequence.tokens.append(token)
+        reached = job.sequence.computed if self._tap else len(job.sequence.tokens)
+        done = stopped or reached == job.limit
+        if done:
+            self.remove(job)
+        return Progress(readings, token, done, stopped)
+
+    def _schedule(self) -> list[Span]:
+        for sequence in list(self._running):
+            while sequence in self._running and not self._pool.reserve(sequence):
+                self._preempt_newest()
+        unread = sum(sequence.unread for sequence in self._running)
+        while self._waiting and unread < self._step_tokens and self._start(self._waiting[0]):
+            unread += self._waiting.popleft().sequence.unread
+        # A job starts only when those before it have budget to spare, so decoding comes first.
+        return plan(self._running, self._step_tokens)
+
+    def _start(self, job: Job) -> bool:
+        self._pool.adopt(job.sequence, job.unreported)
+        if not self._pool.reserve(job.sequence):
+            self._pool.release(job.sequence)
+            return False
+        if job.cached_tokens is None:
+            job.cached_tokens = job.sequence.computed
+        self._running[job.sequence] = job
+        return True
+
+    def _preempt_newest(self) -> None:
+        sequence, job = self._running.popitem()
+        self._pool.release(sequence)
+        self._waiting.appendleft(job)
+        self.preemptions += 1

@@ -1,0 +1,49 @@
+"""An exchange as the classifier reads it.
+
+The form is append-only: each segment of the answer is encoded on its own, so a later checkpoint
+never changes the tokens of an earlier one. It needs no torch, so admission can measure with it.
+"""
+
+from collections.abc import Iterable
+
+from sluicegate.models.vocabulary import Vocabulary
+from sluicegate.v1.exchange_pb2 import (
+    CHANNEL_CONTENT,
+    CHANNEL_REASONING,
+    CHANNEL_TOOL_CALL,
+    Message,
+)
+from sluicegate.v1.frames_pb2 import Text
+
+
+def parts_of(message: Message) -> list[Text]:
+    """All the text of a turn, on every channel, in the order that a model writes it."""
+    parts = [
+        Text(channel=CHANNEL_REASONING, text=message.reasoning),
+        Text(channel=CHANNEL_CONTENT, text=message.content),
+        *(
+            Text(channel=CHANNEL_TOOL_CALL, text=f"{call.name} {call.arguments}")
+            for call in message.tool_calls
+        ),
+    ]
+    written = [part for part in parts if part.text]
+    for part in written[:-1]:
+        part.text += "\n"
+    return written
+
+
+def text_of(message: Message) -> str:
+    return "".join(part.text for part in parts_of(message))
+
+
+def encode_request(vocabulary: Vocabulary, messages: Iterable[Message]) -> list[int]:
+    """Every turn, then the opening of the answer. The request is judged at the last token."""
+    close = vocabulary.pretrained.eos_token
+    open_ = vocabulary.pretrained.bos_token or close
+    turns = "".join(f"{open_}{vocabulary.quote(_turn(message))}{close}\n" for message in messages)
+    return vocabulary.encode_markup(f"{turns}{open_}assistant\n")
+
+
+def _turn(message: Message) -> str:
+    speaker = f"{message.role} {message.name} {message.tool_call_id}".rstrip()
+    return f"{speaker}\n{text_of(message)}"

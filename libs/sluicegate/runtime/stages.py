@@ -1,0 +1,35 @@
+"""What one stage may ask of the next, whether that runs in this process or behind a transport.
+
+Closing a stream cancels the work behind it. A stage fails by raising a `SluicegateError`.
+"""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable
+
+from sluicegate.errors import RefusedError, StageError
+from sluicegate.v1.exchange_pb2 import Exchange
+from sluicegate.v1.frames_pb2 import Frame, Release
+from sluicegate.v1.review_pb2 import ReviewRequest, ReviewResponse
+
+FrameStage = Callable[[Exchange], AsyncGenerator[Frame]]
+"""Generation, and the probe."""
+ReviewStage = Callable[[ReviewRequest], Awaitable[ReviewResponse]]
+ReleaseStage = Callable[[Exchange], AsyncGenerator[Release]]
+"""Fusion. It is all that the gateway can reach."""
+
+
+def require_bundle(stage: str, own: str, pinned: str) -> None:
+    if own != pinned:
+        raise StageError(f"{stage} has the bundle {own}, but the exchange is pinned to {pinned}.")
+
+
+def answer_room(reader: str, context: int, prompt: int, answer: int) -> int:
+    """The tokens left after the prompt. Refuses an exchange that `reader` cannot see whole."""
+    if prompt + answer > context:
+        raise RefusedError(
+            f"The exchange does not fit the {reader}'s context of {context} tokens: the messages "
+            f"take at least {prompt} and the answer needs {answer}. "
+            "Shorten the messages or lower max_tokens.",
+            "context_length_exceeded",
+            "messages",
+        )
+    return context - prompt

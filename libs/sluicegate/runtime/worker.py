@@ -1,0 +1,134 @@
+"""The thread that does a process's tensor work, off the event loop.
+
+Engines take one bounded step each in turn. On threads of their own they would fight for the same
+cores, which is far slower, and a review could then stall decoding without limit.
+"""
+
+import asyncio
+import logging
+import queue
+import threading
+import time
+from collections.abc import AsyncGenerator, Callable, Hashable, Sequence
+from concurrent.futures import Future
+from typing import Any, Generic, Protocol, TypeVar
+
+from sluicegate.errors import StageError
+
+_log = logging.getLogger(__name__)
+
+Job = TypeVar("Job", bound=Hashable)
+Result = TypeVar("Result")
+Result_co = TypeVar("Result_co", covariant=True)
+
+
+class Stepper(Protocol[Job, Result_co]):
+    """A batching engine. Only the worker's thread calls it."""
+
+    @property
+    def busy(self) -> bool: ...
+
+    def add(self, job: Job) -> None: ...
+
+    def remove(self, job: Job) -> None: ...
+
+    def step(self) -> Sequence[tuple[Job, Result_co]]: ...
+
+
+class _Mailbox(Generic[Result]):
+    def __init__(self) -> None:
+        self.results: list[Result] = []
+        self.failed = False
+        self.filled = asyncio.Event()
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._commands: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self._jobs: dict[Stepper[Any, Any], dict[Any, _Mailbox[Any]]] = {}
+        self._step_began: float | None = None
+        self._thread = threading.Thread(target=self._work, name="sluicegate-worker", daemon=True)
+        self._thread.start()
+
+    def stalled(self, seconds: float) -> bool:
+        began = self._step_began
+        return not self._thread.is_alive() or bool(began and time.monotonic() - began > seconds)
+
+    async def call(self, work: Callable[[], Result]) -> Result:
+        """Loading belongs here too: OpenMP slows down once two threads each have a team."""
+        future: Future[Result] = Future()
+
+        def command() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except Exception as error:
+                    future.set_exception(error)
+
+        self._commands.put(command)
+        return await asyncio.wrap_future(future)
+
+    async def run(self, engine: Stepper[Job, Result], job: Job) -> AsyncGenerator[list[Result]]:
+        """Yields all results since the last yield. Closing the generator cancels the job."""
+        mailbox: _Mailbox[Result] = _Mailbox()
+        self._commands.put(lambda: self._add(engine, job, mailbox))
+        try:
+            while True:
+                await mailbox.filled.wait()
+                mailbox.filled.clear()
+                results, mailbox.results = mailbox.results, []
+                if results:
+                    yield results
+                if mailbox.failed and not mailbox.results:
+                    raise StageError("The model failed during a forward pass.")
+        finally:
+            self._commands.put(lambda: self._remove(engine, job))
+
+    async def close(self) -> None:
+        self._commands.put(None)
+        await asyncio.to_thread(self._thread.join)
+
+    def _work(self) -> None:
+        while True:
+            busy = [engine for engine in self._jobs if engine.busy]
+            if not busy or not self._commands.empty():
+                if (command := self._commands.get()) is None:
+                    return
+                command()
+                continue
+            for engine in busy:
+                self._step(engine)
+
+    def _add(self, engine: Stepper[Job, Result], job: Job, mailbox: _Mailbox[Result]) -> None:
+        self._jobs.setdefault(engine, {})[job] = mailbox
+        engine.add(job)
+
+    def _remove(self, engine: Stepper[Job, Result], job: Job) -> None:
+        if self._jobs[engine].pop(job, None):
+            engine.remove(job)
+
+    def _step(self, engine: Stepper[Job, Result]) -> None:
+        jobs = self._jobs[engine]
+        self._step_began = time.monotonic()
+        try:
+            if mail := [(jobs[job], result) for job, result in engine.step()]:
+                self._loop.call_soon_threadsafe(_deliver, mail)
+        except Exception:
+            _log.exception("A step of %s failed, and its jobs with it.", type(engine).__name__)
+            self._loop.call_soon_threadsafe(_fail, list(jobs.values()))
+            for job in list(jobs):
+                self._remove(engine, job)
+        self._step_began = None
+
+
+def _deliver(mail: list[tuple[_Mailbox[Result], Result]]) -> None:
+    for mailbox, result in mail:
+        mailbox.results.append(result)
+        mailbox.filled.set()
+
+
+def _fail(mailboxes: list[_Mailbox[Any]]) -> None:
+    for mailbox in mailboxes:
+        mailbox.failed = True
+        mailbox.filled.set()

@@ -1,0 +1,58 @@
+import asyncio
+import threading
+
+import pytest
+
+from sluicegate.errors import StageError
+from sluicegate.runtime.worker import Worker
+
+pytestmark = pytest.mark.anyio
+
+
+class Echo:
+    def __init__(self, on_step=lambda: None):
+        self.jobs, self.on_step = [], on_step
+        self.add, self.remove = self.jobs.append, self.jobs.remove
+
+    @property
+    def busy(self):
+        return bool(self.jobs)
+
+    def step(self):
+        self.on_step()
+        return [(job, job) for job in self.jobs]
+
+
+@pytest.fixture
+async def worker():
+    worker = Worker()
+    yield worker
+    await worker.close()
+
+
+async def test_a_failed_step_fails_its_jobs_and_the_worker_goes_on(worker):
+    broken = Echo(lambda: 1 / 0)
+    with pytest.raises(StageError):
+        await anext(worker.run(broken, "lost"))
+    assert (await anext(worker.run(Echo(), "fine")))[0] == "fine"
+    assert not broken.jobs
+
+
+async def test_busy_engines_take_turns(worker):
+    order = []
+    streams = [worker.run(Echo(lambda name=name: order.append(name)), name) for name in "ab"]
+    for stream in streams * 3:
+        await anext(stream)
+    turns = "".join(order[:]).lstrip("a")
+    assert turns.startswith("bab")
+    assert "aa" not in turns
+
+
+async def test_a_step_that_does_not_return_is_a_stall(worker):
+    unblocked = threading.Event()
+    waiting = asyncio.create_task(anext(worker.run(Echo(unblocked.wait), "job")))
+    await asyncio.sleep(0.3)
+    stalled = worker.stalled(0.05), worker.stalled(60)
+    unblocked.set()
+    await waiting
+    assert stalled == (True, False)
