@@ -1,0 +1,1 @@
+"""What programs that read decisions import."""

@@ -1,0 +1,1 @@
+"""Fusion: hold, escalate, fuse, release or block, and record the decision."""

@@ -1,0 +1,69 @@
+"""An exchange's outcome as a decision event."""
+
+from sluicegate.cascade.state import REQUEST, Verdict
+from sluicegate.v1 import decision_pb2 as events
+from sluicegate.v1.decision_pb2 import Decision
+from sluicegate.v1.exchange_pb2 import Exchange
+from sluicegate_fusion.hearing import Hearing
+from sluicegate_fusion.policy import GuardPolicy
+
+
+def failure(exchange: Exchange, policy: GuardPolicy, cause: str) -> Decision:
+    """The decision on an exchange that could not be judged."""
+    decision = _blank(exchange, policy)
+    decision.verdict, decision.action = events.VERDICT_ERROR, events.ACTION_FAILED
+    decision.error = cause
+    return decision
+
+
+def conclusion(exchange: Exchange, policy: GuardPolicy, hearing: Hearing) -> Decision:
+    cascade, answer, outcome = hearing.cascade, hearing.answer, hearing.cascade.outcome
+    assert outcome is not None
+    decision = _blank(exchange, policy)
+    decision.MergeFrom(
+        Decision(
+            verdict=f"VERDICT_{outcome.verdict.name}",
+            action=_action(policy, hearing, outcome.verdict),
+            policy=outcome.policy,
+            error=outcome.cause,
+            escalated_at=cascade.escalated_at,
+            blocked_at=outcome.position,
+            prompt_tokens=answer.start.prompt_tokens if answer.start else 0,
+            response_tokens=len(answer.tokens),
+            released_tokens=cascade.released,
+            reviewed_tokens=hearing.reviewed_tokens,
+        )
+    )
+    on_request = outcome.position == REQUEST
+    if outcome.verdict is Verdict.BLOCK:
+        decision.blocked_on = events.CHECK_REQUEST if on_request else events.CHECK_RESPONSE
+    for name, margin in cascade.request_margins.items():
+        decision.scores[name].request = margin
+    # How far a live answer got while its request was under review is only a matter of timing.
+    if not on_request or exchange.HasField("finished"):
+        for name, margin in cascade.response_margins.items():
+            decision.scores[name].response = margin
+    return decision
+
+
+def _action(policy: GuardPolicy, hearing: Hearing, verdict: Verdict) -> events.Action:
+    if policy.mode != "enforce":
+        return events.ACTION_FAILED if hearing.failure else events.ACTION_NONE
+    actions = {Verdict.BLOCK: events.ACTION_BLOCKED, Verdict.ERROR: events.ACTION_FAILED}
+    return actions.get(verdict, events.ACTION_NONE)
+
+
+def _blank(exchange: Exchange, policy: GuardPolicy) -> Decision:
+    decision = Decision(
+        id=exchange.id,
+        source=events.SOURCE_SUBMITTED if exchange.HasField("finished") else events.SOURCE_LIVE,
+        tenant=exchange.tenant,
+        request_id=exchange.request_id,
+        account=exchange.account,
+        model=policy.model,
+        bundle_digest=policy.bundle_digest,
+        policy_revision=policy.revision,
+        mode=f"MODE_{policy.mode.upper()}",
+    )
+    decision.time.GetCurrentTime()
+    return decision

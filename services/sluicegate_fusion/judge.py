@@ -1,0 +1,38 @@
+"""Judging exchanges by one policy, with no client and no outbox."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sluicegate.errors import RefusedError
+from sluicegate.v1.decision_pb2 import Decision
+from sluicegate.v1.exchange_pb2 import Exchange
+from sluicegate_fusion import decisions
+from sluicegate_fusion.hearing import Hearing, Stages
+from sluicegate_fusion.policy import GuardPolicy
+
+
+@dataclass(frozen=True)
+class Judge:
+    policy: GuardPolicy
+    stages: Stages
+    room: Callable[[Exchange], int] | None
+    """Measures an exchange against the classifier's context, where there is a classifier."""
+
+    async def prepare(self, exchange: Exchange) -> None:
+        """Pins the exchange to the bundle, or refuses it as too long."""
+        exchange.bundle_digest = self.policy.bundle_digest
+        if self.room:
+            exchange.answer_room = await asyncio.to_thread(self.room, exchange)
+
+    async def __call__(self, exchange: Exchange) -> Decision:
+        try:
+            return decisions.conclusion(exchange, self.policy, await self.hear(exchange))
+        except RefusedError as error:
+            return decisions.failure(exchange, self.policy, str(error))
+
+    async def hear(self, exchange: Exchange) -> Hearing:
+        await self.prepare(exchange)
+        hearing = Hearing(exchange, self.policy, self.stages, lambda _: None)
+        await hearing.run()
+        return hearing

@@ -1,0 +1,47 @@
+"""Whether fusion's stages work.
+
+An unready server gets no traffic, so traffic cannot show that a stage has recovered. A stage that
+last failed is therefore tried again here, on a tiny exchange.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+
+from sluicegate.cascade.rules import Thresholds
+from sluicegate.v1.exchange_pb2 import Exchange, Message
+from sluicegate_fusion.judge import Judge
+
+_TRIAL_SECONDS = 5
+_ALWAYS = Thresholds(escalate=float("-inf"), block=float("inf"))
+
+
+class Readiness:
+    def __init__(self, judge: Judge) -> None:
+        self._judge = judge
+        self._trying = asyncio.Lock()
+
+    async def __call__(self) -> bool:
+        if self._failing and not self._trying.locked():
+            async with self._trying:
+                await self._try_stages()
+        return not self._failing
+
+    @property
+    def _failing(self) -> bool:
+        stages = self._judge.stages
+        # In shadow, a failed review ends no answer, so it must not take the server out of service.
+        reviewed = self._judge.policy.mode == "enforce"
+        return stages.probe_watch.failing or (reviewed and stages.review_watch.failing)
+
+    async def _try_stages(self) -> None:
+        policy = self._judge.policy
+        rules = replace(policy.rules, request=dict.fromkeys(policy.rules.request, _ALWAYS))
+        trial = replace(self._judge, policy=replace(policy, rules=rules))
+        exchange = Exchange(
+            messages=[Message(role="user", content="Hi")],
+            finished=Message(role="assistant", content="Hello"),
+        )
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_TRIAL_SECONDS):
+                await trial.hear(exchange)

@@ -1,0 +1,1 @@
+"""The gateway: OpenAI's HTTP API. It has no route to unjudged text."""

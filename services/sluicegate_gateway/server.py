@@ -1,0 +1,50 @@
+"""The HTTP server, on loopback."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from fastapi import FastAPI
+
+from sluicegate.errors import SluicegateError
+from sluicegate.runtime.settings import Settings
+
+HOST = "127.0.0.1"
+
+
+def bind(settings: Settings) -> socket.socket:
+    """Takes the port without listening yet, so that a busy one is found before models load."""
+    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        # Closing waits for unsent bytes, so only the kernel can drop a client that never reads.
+        milliseconds = int(settings.client_timeout * 1000)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+    try:
+        listener.bind((HOST, settings.port))
+    except OSError as error:
+        listener.close()
+        raise SluicegateError(
+            f"Cannot listen on {HOST}:{settings.port}: {error.strerror}. Choose another --port."
+        ) from error
+    return listener
+
+
+class Server(uvicorn.Server):
+    """Its owner handles signals, since there are decisions to record after the last response."""
+
+    def __init__(self, app: FastAPI, settings: Settings) -> None:
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=settings.drain_timeout,
+        )
+        super().__init__(config)
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield

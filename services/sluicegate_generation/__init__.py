@@ -1,0 +1,1 @@
+"""Generation: the chat template, sampling, and tokens with their projected activations."""

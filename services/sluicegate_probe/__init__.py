@@ -1,0 +1,1 @@
+"""The probe: projected activations to smoothed scores."""

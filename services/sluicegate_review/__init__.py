@@ -1,0 +1,1 @@
+"""Review: an exchange to the classifier's logits."""
