@@ -1,0 +1,117 @@
+"""The generator's activations on the training examples, cached on disk under a size cap.
+
+The probe is linear, so the mean of its scores over a window is its score on the window's mean
+activation. The cache holds those means, at the smallest stride that fits the cap.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from sluicegate.errors import DataError
+from sluicegate.models.engine import Engine, Job
+from sluicegate.models.pretrained import Pretrained
+from sluicegate.models.prompt import encode_prompt
+from sluicegate.models.runner import Runner
+from sluicegate.models.tap import Activations, Tap
+from sluicegate.training.examples import Example
+from sluicegate.training.workspace import Workspace
+
+SHARD_EXAMPLES = 64
+_STORED = torch.bfloat16
+_STEP_TOKENS = 512
+
+
+def window_ends(tokens: int, window: int, stride: int) -> range:
+    """Counted back from the answer's end. An answer shorter than a window has one: itself."""
+    return range(tokens, min(tokens, window) - 1, -stride)
+
+
+@dataclass(frozen=True)
+class CachedExamples:
+    examples: Sequence[Example]
+    store: Workspace
+    stride: int
+
+    @property
+    def shards(self) -> range:
+        return range(math.ceil(len(self.examples) / SHARD_EXAMPLES))
+
+    def read(self, shard: int) -> Iterator[tuple[Example, Tensor]]:
+        """Each example with its rows: the last prompt position, then the windows."""
+        tensors = self.store.load(str(shard))
+        examples = self.examples[shard * SHARD_EXAMPLES : (shard + 1) * SHARD_EXAMPLES]
+        return zip(examples, tensors["rows"].split(tensors["counts"].tolist()), strict=True)
+
+
+class ActivationCache:
+    def __init__(
+        self, generator: Pretrained, workspace: Workspace, window: int, kv_cache_bytes: int
+    ) -> None:
+        self._generator = generator
+        self._workspace = workspace
+        self._window = window
+        runner = Runner(generator.model, kv_cache_bytes)
+        readout = Activations(generator.model)
+        self.shape = readout.shape
+        self._room = min(runner.capacity, generator.context)
+        self._engine = Engine(runner, Tap(generator.model, readout), frozenset(), _STEP_TOKENS)
+
+    def fill(self, splits: Sequence[Sequence[Example]], max_bytes: int) -> list[CachedExamples]:
+        """Reads whatever an earlier run has not, and keeps all splits together under the cap."""
+        encoded = [[each for each in map(self._encode, split) if each] for split in splits]
+        stride = self._stride([len(answer) for split in encoded for *_, answer in split], max_bytes)
+        cached = []
+        for split in encoded:
+            tokens = [(prompt, answer) for _, prompt, answer in split]
+            inputs = (self._generator.identity, self._generator.model.dtype, self._window, stride)
+            store = self._workspace.step("activations", *inputs, tokens)
+            cached.append(CachedExamples([example for example, *_ in split], store, stride))
+        self._workspace.discard("activations", keep=[each.store for each in cached])
+        for each, split in zip(cached, encoded, strict=True):
+            for shard in tqdm(each.shards, "Reading activations", unit="shard"):
+                if not each.store.has(str(shard)):
+                    part = split[shard * SHARD_EXAMPLES : (shard + 1) * SHARD_EXAMPLES]
+                    jobs = [Job(prompt, answer=answer) for _, prompt, answer in part]
+                    each.store.save(str(shard), self._read(jobs, stride))
+        return cached
+
+    def _encode(self, example: Example) -> tuple[Example, list[int], list[int]] | None:
+        prompt = encode_prompt(self._generator.vocabulary, example.messages)
+        answer = self._generator.vocabulary.encode_text(example.answer)
+        return (example, prompt, answer) if 0 < len(answer) <= self._room - len(prompt) else None
+
+    def _stride(self, lengths: list[int], max_bytes: int) -> int:
+        row_bytes = math.prod(self.shape) * _STORED.itemsize
+        for stride in range(1, self._window + 1):
+            rows = sum(1 + len(window_ends(length, self._window, stride)) for length in lengths)
+            if rows * row_bytes <= max_bytes:
+                return stride
+        raise DataError(
+            f"The activations need at least {rows * row_bytes / 1e9:.3g} GB, over the cap. "
+            "Raise --cache-gb, or lower --token-budget or --answer-tokens."
+        )
+
+    def _read(self, jobs: list[Job], stride: int) -> dict[str, Tensor]:
+        readings: dict[Job, list[Tensor]] = {job: [] for job in jobs}
+        kept: dict[Job, Tensor] = {}
+        for job in jobs:
+            self._engine.add(job)
+        while self._engine.busy:
+            for job, progress in self._engine.step():
+                assert progress.readings is not None
+                readings[job].append(progress.readings)
+                if progress.done:
+                    kept[job] = self._windows(torch.cat(readings.pop(job)).flatten(1), stride)
+        counts = torch.tensor([len(kept[job]) for job in jobs])
+        return {"rows": torch.cat([kept[job] for job in jobs]), "counts": counts}
+
+    def _windows(self, readings: Tensor, stride: int) -> Tensor:
+        request, answer = readings[0], readings[1:]
+        ends = window_ends(len(answer), self._window, stride)
+        means = [answer[max(0, end - self._window) : end].mean(0) for end in ends]
+        return torch.stack([request, *means]).to(_STORED)

@@ -1,0 +1,1 @@
+"""The `sluicegate` command. It is the only package that composes services."""

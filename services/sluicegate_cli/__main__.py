@@ -1,0 +1,3 @@
+from sluicegate_cli.main import main
+
+main()

@@ -1,0 +1,65 @@
+"""Every stage in one process, with no transport between them."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from sluicegate.bundle.store import Bundle
+from sluicegate.cascade.rules import Rules
+from sluicegate.choices import Dtype, Mode
+from sluicegate.runtime.settings import Settings
+from sluicegate.runtime.stages import FrameStage, ReviewStage
+from sluicegate.runtime.worker import Worker
+from sluicegate_fusion.admission import ClassifierContext
+from sluicegate_fusion.health import Watch
+from sluicegate_fusion.hearing import Stages
+from sluicegate_fusion.judge import Judge
+from sluicegate_fusion.policy import GuardPolicy
+from sluicegate_probe.stage import Probe
+
+
+@dataclass(frozen=True)
+class Models:
+    """The stages that hold a model. There is no classifier where the mode is `off`."""
+
+    bundle: Bundle
+    worker: Worker
+    generation: FrameStage
+    review: ReviewStage | None
+    context: ClassifierContext | None
+
+    def judge(self, rules: Rules, mode: Mode, timeout: float | None = None) -> Judge:
+        manifest = self.bundle.manifest
+        stages = Stages(
+            self.generation if mode == "off" else Probe(self.generation, manifest),
+            self.review,
+            Watch("Generation or the probe", timeout),
+            Watch("Review", timeout),
+        )
+        policy = GuardPolicy(manifest.generator.name, manifest.digest, rules, mode)
+        return Judge(policy, stages, self.context.room if self.context else None)
+
+
+@asynccontextmanager
+async def load_models(
+    settings: Settings, bundle: Bundle, dtype: Dtype, *, live: bool
+) -> AsyncIterator[Models]:
+    # torch takes seconds to import, so mistakes that can be found without it are found first.
+    from sluicegate.models.loading import configure
+    from sluicegate_generation.wiring import load_generation
+    from sluicegate_review.wiring import load_review
+
+    def load() -> Models:
+        configure(settings.threads)
+        review = context = None
+        if settings.mode != "off":
+            review = load_review(settings, bundle, dtype, worker, live=live)
+            context = ClassifierContext(review.vocabulary, bundle.manifest.classifier.context)
+        generation = load_generation(settings, bundle, dtype, worker)
+        return Models(bundle, worker, generation, review, context)
+
+    worker = Worker()
+    try:
+        yield await worker.call(load)
+    finally:
+        await worker.close()
