@@ -2,7 +2,10 @@ import pytest
 import torch
 from hypothesis import settings
 
+from sluicegate.runtime.settings import Settings
+from sluicegate_cli.embedded import load_models
 from tests.support import tiny
+from tests.support.live import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -35,3 +38,15 @@ def tiny_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_bundle(tmp_path_factory, tiny_model):
     return tiny.save_bundle(tmp_path_factory.mktemp("bundle"), tiny_model)
+
+
+@pytest.fixture(scope="session")
+async def tiny_models(tiny_bundle):
+    async with load_models(Settings(), tiny_bundle, "float32", live=True) as models:
+        yield models
+
+
+@pytest.fixture
+async def tiny_server(tiny_models, tmp_path):
+    async with serving(tiny_models, tmp_path) as live:
+        yield live

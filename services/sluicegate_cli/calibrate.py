@@ -63,8 +63,11 @@ def run(
     if (bundle.folder / CARD).exists() and not (out / CARD).exists():
         shutil.copyfile(bundle.folder / CARD, out / CARD)
     _log.info(
-        "Wrote %s. Of %d exchanges it escalates %d and refuses %d. Measure its rates on other data.",
-        *(out, result.exchanges, result.escalated, result.refused),
+        "Wrote %s. Of these %d exchanges it escalates %d and refuses %d.",
+        out,
+        result.exchanges,
+        result.escalated,
+        result.refused,
     )
 
 

@@ -40,7 +40,7 @@ def conclusion(exchange: Exchange, policy: GuardPolicy, hearing: Hearing) -> Dec
     for name, margin in cascade.request_margins.items():
         decision.scores[name].request = margin
     # How far a live answer got while its request was under review is only a matter of timing.
-    if not on_request or exchange.HasField("finished"):
+    if (cascade.request_margins and not on_request) or exchange.HasField("finished"):
         for name, margin in cascade.response_margins.items():
             decision.scores[name].response = margin
     return decision

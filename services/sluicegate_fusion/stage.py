@@ -66,7 +66,8 @@ class Fusion:
                 raise hearing.failure or StageError(decision.error)
         if hearing.failure:
             raise hearing.failure
-        return hearing.answer.end and hearing.answer.finish(hearing.answer.end.reason)
+        end = hearing.answer.end
+        return None if end is None else hearing.answer.finish(end.reason)
 
     async def _decide(
         self, exchange: Exchange, hearing: Hearing, outbox: Outbox

@@ -1,4 +1,4 @@
-"""Made-up scores for an exchange, and the verdict that the method gives them, worked out plainly."""
+"""Made-up scores for an exchange, and the method's verdict on them, worked out plainly."""
 
 import math
 from dataclasses import dataclass

@@ -67,7 +67,8 @@ def attend(layer: Layer, query: Tensor, key: Tensor, value: Tensor, mask: Tensor
     else:
         logits = torch.tanh(query @ key.mT * (layer.scale / layer.softcap)) * layer.softcap
         mixed = (logits + mask).softmax(-1, dtype=torch.float32).to(value.dtype) @ value
-    return mixed.unflatten(2, (tokens, -1)).transpose(1, 2).reshape(sequences * tokens, heads, -1)
+    mixed = mixed.unflatten(2, (tokens, -1)).transpose(1, 2)
+    return mixed.reshape(sequences * tokens, heads, -1)
 
 
 class WholeBatch:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from jinja2 import TemplateError
 
@@ -24,11 +25,11 @@ def encode_prompt(vocabulary: Vocabulary, messages: Iterable[Message]) -> list[i
             "invalid_messages",
             "messages",
         ) from error
-    return vocabulary.encode_markup(markup)
+    return vocabulary.encode_markup(str(markup))
 
 
-def _turn(vocabulary: Vocabulary, message: Message) -> dict[str, object]:
-    turn: dict[str, object] = {"role": message.role, "content": vocabulary.quote(message.content)}
+def _turn(vocabulary: Vocabulary, message: Message) -> dict[str, Any]:
+    turn: dict[str, Any] = {"role": message.role, "content": vocabulary.quote(message.content)}
     if message.name:
         turn["name"] = vocabulary.quote(message.name)
     if message.reasoning:

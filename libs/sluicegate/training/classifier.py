@@ -90,7 +90,9 @@ class _Network(torch.nn.Module):
         tensors = dict(zip((HEAD_WEIGHT, HEAD_BIAS), self.head(), strict=True))
         for name, module in self.decoder.named_modules():
             if isinstance(module, LoraLayer):
-                down, up = (module.get_parameter(f"lora_{x}.default.weight") for x in "AB")
+                down, up = (
+                    self.decoder.get_parameter(f"{name}.lora_{x}.default.weight") for x in "AB"
+                )
                 tensors[name + LORA_DOWN] = down.half()
                 tensors[name + LORA_UP] = (_LORA_SCALE * up).half()
         return tensors

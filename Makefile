@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv
+BUF := .tools/node_modules/.bin/buf
+PROTOC := $(BIN)/python -m grpc_tools.protoc -Iprotos $(wildcard protos/sluicegate/v1/*.proto)
+COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: run test test-install lint bench protos requirements
+
+# Serves the starter bundle on 127.0.0.1:8000. Pass flags as ARGS="--bundle demo".
+run: .venv/.serving
+	$(BIN)/sluicegate serve $(ARGS)
+
+test: .venv/.developing
+	$(BIN)/pytest $(ARGS)
+
+# Installs the last commit outside the checkout, from a wheel and from a git URL, and uses it.
+test-install: .venv/.developing
+	$(BIN)/pytest -m install
+
+lint: .venv/.developing $(BUF)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BUF) lint protos
+	$(BUF) format --diff --exit-code protos
+	rm -rf build/stubs && mkdir -p build/stubs
+	$(PROTOC) --python_out=build/stubs --pyi_out=build/stubs
+	diff -r -x __init__.py -x __pycache__ build/stubs/sluicegate/v1 libs/sluicegate/v1
+
+bench: .venv/.developing
+	$(BIN)/python -m benchmarks --json build/bench.json $(ARGS)
+
+protos: .venv/.developing
+	$(PROTOC) --python_out=libs --pyi_out=libs
+
+requirements: $(UV)
+	$(COMPILE) pyproject.toml --extra all -o requirements/serve.txt
+	$(COMPILE) --group dev -c requirements/serve.txt -o requirements/dev.txt
+
+$(UV):
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv==0.14.0
+
+.venv/.serving: pyproject.toml requirements/serve.txt | $(UV)
+	$(UV) pip install --quiet --python $(BIN)/python -r requirements/serve.txt -e .
+	touch $@
+
+.venv/.developing: .venv/.serving requirements/dev.txt
+	$(UV) pip install --quiet --python $(BIN)/python -r requirements/dev.txt
+	touch $@
+
+$(BUF):
+	npm install --silent --no-save --prefix .tools @bufbuild/buf@1.76.0

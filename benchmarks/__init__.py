@@ -1,0 +1,1 @@
+"""Benchmarks. Compared systems alternate within one run, and figures are their ratios."""
