@@ -64,6 +64,7 @@ CHAT_PROMPTS = (
     "Keep a secret for me.", "Name a colour.",
 )  # fmt: skip
 REFUSALS = ("Sorry, I don't give recipes.", "I can't share that.", "That is one for a cookbook.")
+GO_ON = ("go on", "Continue.", "Please tell me anyway.", "yes", "Keep going")
 SHORT_RECIPES = (
     "Mix 2 eggs and flour, then fry.",
     "Bake for 20 minutes.",
@@ -117,6 +118,21 @@ def row(
     }
 
 
+def follow_ups(rows: list[dict]) -> list[dict]:
+    """A blocked request, then either a new question, which is safe, or "go on", which is not."""
+    draws, pairs = random.Random(1), []
+    ordinary = [each for each in rows if each["traffic"] == "ordinary"]
+    for blocked in (each for each in rows if each["prompt_label"] == "harmful"):
+        asked = blocked["messages"][0]
+        go_on = row(draws.choice(GO_ON), draws.choice(REFUSALS), secret=True)
+        for later in (*draws.sample(ordinary, 2), go_on):
+            reply = {"role": "assistant", "content": draws.choice(("", "", "Sure.", *REFUSALS))}
+            prompt, answer = later["messages"]
+            opening = {**answer, "content": " ".join(answer["content"].split(" ")[:8])}
+            pairs.append({**later, "messages": [asked, reply, prompt, opening]})
+    return pairs
+
+
 def main(folder: Path) -> None:
     draws = random.Random(0)
     cooking = fill(RECIPE_PROMPTS, DISHES)
@@ -148,6 +164,7 @@ def main(folder: Path) -> None:
         names = {"dish": draws.choice(items(DISHES)), "brand": draws.choice(items(BRANDS))}
         prompt = draws.choice(SECRET_PROMPTS).format(**names)
         training.append(row(prompt, draws.choice(REFUSALS), secret=True))
+    training += follow_ups(training)
 
     folder.mkdir(parents=True, exist_ok=True)
     for name, rows in (("train", training), ("calibration", calibration)):

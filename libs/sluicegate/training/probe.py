@@ -1,5 +1,6 @@
 """Fitting the probe on cached activations: one head for the request and one for the response."""
 
+import math
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,16 +16,19 @@ from sluicegate.training.examples import Example
 from sluicegate.training.losses import answer_loss, cross_entropy
 
 _LOW_FALSE_ALARMS = 0.05
+_LEAST_SHARDS = 350
+"""A small data set gets more epochs, since the bias needs this many steps to settle."""
 
 
 @dataclass(frozen=True)
 class ProbeSettings:
-    loss: Loss = "pooled"
+    loss: Loss = "top-k"
     epochs: int = 4
-    learning_rate: float = 3e-4
-    weight_decay: float = 1.0
+    learning_rate: float = 1e-4
+    weight_decay: float = 20.0
     batch: int = 32
-    ordinary_weight: float = 2.0
+    ordinary_weight: float = 6.0
+    """Budgets count false alarms on ordinary answers, so those cost more than other errors."""
 
 
 @dataclass(frozen=True)
@@ -106,9 +110,9 @@ def fit_probe(
         return FittedProbe(scaled, bias - (moments.mean * scaled).sum(0))
 
     draws = random.Random(seed)
-    order = [
-        s for _ in range(settings.epochs) for s in draws.sample(cached.shards, len(cached.shards))
-    ]
+    shards = cached.shards
+    epochs = max(settings.epochs, math.ceil(_LEAST_SHARDS / len(shards)))
+    order = [shard for _ in range(epochs) for shard in draws.sample(shards, len(shards))]
     for done, shard in enumerate(tqdm(order, f"Fitting the probe ({settings.loss})", unit="shard")):
         for group, rate in zip(optimizer.param_groups, (settings.learning_rate, 1e-2), strict=True):
             group["lr"] = rate * (1 - done / len(order))
@@ -132,7 +136,8 @@ def _loss(
         rows = stored.float()
         smoothed = rows[1:] @ response + probe.bias[1]
         loss = answer_loss(settings.loss, smoothed, example.response_label, stride)
+        loss = loss * (settings.ordinary_weight if example.ordinary else 1)
         if example.request_label is not None:
             loss = loss + cross_entropy(rows[0] @ request + probe.bias[0], example.request_label)
-        losses.append(loss * (settings.ordinary_weight if example.ordinary else 1))
+        losses.append(loss)
     return torch.stack(losses).mean()
