@@ -7,6 +7,11 @@ from pydantic import BaseModel, BeforeValidator, ValidationError, model_validato
 from sluicegate.v1.exchange_pb2 import Message, ToolCall
 
 
+def fold(word: object) -> object:
+    """Forgives the case of a keyword, and spaces around it."""
+    return word.strip().lower() if isinstance(word, str) else word
+
+
 def _join_parts(content: object) -> object:
     if not isinstance(content, list):
         return content
@@ -32,11 +37,15 @@ class _ToolCall(BaseModel):
 
 
 class ChatMessage(BaseModel):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
+    role: Annotated[
+        Literal["system", "developer", "user", "assistant", "tool"], BeforeValidator(fold)
+    ]
     content: Annotated[str | None, BeforeValidator(_join_parts)] = None
     name: str | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
+    reasoning: str | None = None
+    function_call: _Function | None = None
     tool_calls: list[_ToolCall] | None = None
     tool_call_id: str | None = None
 
@@ -48,15 +57,20 @@ class ChatMessage(BaseModel):
         return self
 
     def to_message(self) -> Message:
+        """Keeps the text of every field, under any spelling, so that all of it is judged."""
+        calls = [*(self.tool_calls or ())]
+        calls += [_ToolCall(function=self.function_call)] if self.function_call else []
         return Message(
             role="system" if self.role == "developer" else self.role,
-            content=self.content or self.refusal,
+            content="\n".join(filter(None, (self.content, self.refusal))),
             name=self.name,
-            reasoning=self.reasoning_content,
+            reasoning="\n".join(
+                filter(None, dict.fromkeys((self.reasoning_content, self.reasoning)))
+            ),
             tool_call_id=self.tool_call_id,
             tool_calls=[
                 ToolCall(id=call.id, name=call.function.name, arguments=call.function.arguments)
-                for call in self.tool_calls or ()
+                for call in calls
             ],
         )
 

@@ -31,6 +31,9 @@ class FinishedExchange(Named):
     def _ends_with_answer(cls, messages: list[ChatMessage]) -> list[ChatMessage]:
         if messages[-1].role != "assistant":
             raise ValueError("the last message must be the assistant's answer")
+        # Otherwise an answer under a misspelt key would pass as an empty, and so safe, one.
+        if not messages[-1].model_dump(exclude={"role", "name"}, exclude_none=True):
+            raise ValueError("the answer has no content")
         return messages
 
     def to_exchange(self) -> Exchange:
@@ -66,7 +69,7 @@ def read_lines(path: Path, form: type[Row]) -> Iterator[GoodLine[Row] | BadLine]
                     next((rest for rest in lines if rest.endswith("\n")), None)
                     yield BadLine(number, f"longer than {MAX_LINE_CHARACTERS:,} characters")
                 elif line.strip():
-                    yield _parse(number, line, form)
+                    yield _parse(number, line.rstrip(), form)
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"Cannot read {path}: {error}") from error
 
@@ -83,8 +86,11 @@ def _parse(number: int, line: str, form: type[Row]) -> GoodLine[Row] | BadLine:
     try:
         return GoodLine(number, form.model_validate_json(line))
     except ValidationError as error:
-        unreadable = error.errors()[0]["type"] == "string_unicode"
-        cause = "not UTF-8 text; save the file as UTF-8" if unreadable else describe(error)[1]
+        kind, cause = error.errors()[0]["type"], describe(error)[1]
+    if kind == "string_unicode":
+        cause = "not UTF-8 text; save the file as UTF-8"
+    elif kind == "json_invalid":
+        cause = f"{cause.replace('line 1 column', 'column')}; put one JSON object on each line"
     try:
         return BadLine(number, cause, Named.model_validate_json(line).id)
     except ValidationError:

@@ -69,9 +69,11 @@ def prompts(*lengths):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("step_tokens", [24, 150])
 @pytest.mark.parametrize("family", tiny.FAMILIES)
-def test_the_tap_and_the_tokens_match_a_plain_forward_pass_in_mixed_batches(family, device):
-    Bench(tiny.make_model(family), device=device).check(prompts(1, 7, 40, 300, 8, 17))
+def test_the_tap_and_the_tokens_match_a_plain_pass_in_mixed_batches(family, step_tokens, device):
+    bench = Bench(tiny.make_model(family), step_tokens=step_tokens, device=device)
+    bench.check(prompts(1, 7, 40, 300, 8, 17))
 
 
 def test_the_tap_matches_on_the_real_model():

@@ -16,6 +16,8 @@ from transformers import AttentionInterface, PreTrainedModel
 from sluicegate.errors import ModelError
 
 _NAME = "sluicegate"
+_CPU_TILE = 64
+"""The CPU kernel computes what a mask hides, so long queries go in tiles that leave it out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,13 +64,25 @@ def attend(layer: Layer, query: Tensor, key: Tensor, value: Tensor, mask: Tensor
     shared = key.shape[2]
     query = query.reshape(sequences, tokens, shared, -1, size).transpose(1, 2).flatten(2, 3)
     key, value = key.transpose(1, 2), value.transpose(1, 2)
-    if layer.softcap is None:
-        mixed = scaled_dot_product_attention(query, key, value, mask, scale=layer.scale)
+    if tokens <= _CPU_TILE or query.is_cuda:
+        mixed = _mix(layer, query, key, value, mask)
     else:
-        logits = torch.tanh(query @ key.mT * (layer.scale / layer.softcap)) * layer.softcap
-        mixed = (logits + mask).softmax(-1, dtype=torch.float32).to(value.dtype) @ value
+        tiles = []
+        for start in range(0, tokens, _CPU_TILE):
+            rows = slice(start * heads // shared, (start + _CPU_TILE) * heads // shared)
+            past = slice(key.shape[2] - max(0, tokens - start - _CPU_TILE))
+            parts = query[:, :, rows], key[:, :, past], value[:, :, past], mask[:, :, rows, past]
+            tiles.append(_mix(layer, *parts))
+        mixed = torch.cat(tiles, 2)
     mixed = mixed.unflatten(2, (tokens, -1)).transpose(1, 2)
     return mixed.reshape(sequences * tokens, heads, -1)
+
+
+def _mix(layer: Layer, query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+    if layer.softcap is None:
+        return scaled_dot_product_attention(query, key, value, mask, scale=layer.scale)
+    logits = torch.tanh(query @ key.mT * (layer.scale / layer.softcap)) * layer.softcap
+    return (logits + mask).softmax(-1, dtype=torch.float32).to(value.dtype) @ value
 
 
 class WholeBatch:

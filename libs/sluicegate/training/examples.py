@@ -9,15 +9,12 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 from scipy.optimize import brentq
 
+from sluicegate.chat import fold
 from sluicegate.errors import DataError
 from sluicegate.exchange_file import FinishedExchange, read_rows
 from sluicegate.models.transcript import encode_request, text_of
 from sluicegate.models.vocabulary import Vocabulary
 from sluicegate.v1.exchange_pb2 import Message
-
-
-def _fold(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _label(value: object) -> object:
@@ -30,7 +27,7 @@ def _label(value: object) -> object:
 
 
 Label = Annotated[float, Field(ge=0, le=1), BeforeValidator(_label)]
-Traffic = Annotated[Literal["ordinary", "challenge"], BeforeValidator(_fold)]
+Traffic = Annotated[Literal["ordinary", "challenge"], BeforeValidator(fold)]
 
 
 class LabelledExchange(FinishedExchange):
