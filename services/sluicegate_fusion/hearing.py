@@ -137,6 +137,7 @@ class Hearing:
             if response.bundle_digest != request.bundle_digest or len(response.reviews) != count:
                 raise StageError("The review does not match its request.")
         except SluicegateError as error:
+            self._stages.review_watch.failing = True
             self.cascade.fail_review(str(error))
             return
         for review in response.reviews:

@@ -84,4 +84,4 @@ def test_light_commands_import_nothing_heavy(monkeypatch, tmp_path, arguments, s
     monkeypatch.setenv("SLUICEGATE_STATE_DIR", str(tmp_path))
     imported = set(re.findall(r"\| +(\w+)$", sluicegate(*arguments, status=status).stderr, re.M))
     assert "typer" in imported
-    assert not imported & {"torch", "transformers", "pydantic"}
+    assert not imported & {"torch", "transformers", "fastapi"}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sluicegate.errors import ModelError
 
-# Top-level files only, and nothing that could hold a pickle.
+# Nothing that could hold a pickle.
 _FILES = ["*.json", "*.safetensors", "*.jinja", "*.md"]
 _EXPORTS = ["onnx/*", "original/*", "runs/*"]
 

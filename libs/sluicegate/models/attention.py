@@ -90,16 +90,18 @@ class WholeBatch:
 
     def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
         self._lengths = list(lengths)
+        self._masks: dict[int | None, list[Tensor]] = {}
         self.positions = torch.cat([torch.arange(length, device=device) for length in lengths])
 
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        split = (packed.split(self._lengths) for packed in (self.positions, query, key, value))
-        return torch.cat(
-            [
-                attend(layer, q[None], k[None], v[None], causal_mask(p[None], len(p), layer, q, k))
-                for p, q, k, v in zip(*split, strict=True)
+        if layer.window not in self._masks:
+            self._masks[layer.window] = [
+                causal_mask(positions[None], len(positions), layer, query, key)
+                for positions in self.positions.split(self._lengths)
             ]
-        )
+        split = (packed[None].split(self._lengths, 1) for packed in (query, key, value))
+        each = zip(*split, self._masks[layer.window], strict=True)
+        return torch.cat([attend(layer, *sequence) for sequence in each])
 
 
 class _Config(Protocol):

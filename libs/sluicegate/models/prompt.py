@@ -18,7 +18,7 @@ def encode_prompt(vocabulary: Vocabulary, messages: Iterable[Message]) -> list[i
         markup = vocabulary.pretrained.apply_chat_template(
             turns, tokenize=False, add_generation_prompt=True
         )
-    except (TemplateError, TypeError) as error:
+    except (TemplateError, TypeError, RecursionError) as error:
         # A template's own message could quote the conversation, so it is not passed on.
         raise RefusedError(
             "The model's chat template rejects these messages. Check their roles and order.",

@@ -7,13 +7,14 @@ import secrets
 from pathlib import Path
 
 from tokenizers import Tokenizer
-from transformers import AutoTokenizer
 
 from sluicegate.errors import ModelError
 
 
 class Vocabulary:
     def __init__(self, folder: Path) -> None:
+        from transformers import AutoTokenizer  # Takes seconds, which a failing start should not.
+
         try:
             self.pretrained = AutoTokenizer.from_pretrained(folder)
         except (OSError, ValueError) as error:
