@@ -98,6 +98,9 @@ def train(
     classifier_layers: Annotated[
         int | None, Option(min=1, help="How many of its layers to keep. Default: two thirds.")
     ] = None,
+    classifier_window: Annotated[
+        int, Option(min=1, help="Its logits are averaged over about this many tokens.")
+    ] = 16,
     epochs: Annotated[int, Option(min=1, help="The classifier's passes over the data.")] = 1,
     loss: Annotated[Loss | None, Option(help="The probe's loss.")] = None,
     answer_tokens: Annotated[int, Option(min=1, help="Train on this much of each answer.")] = 256,
@@ -125,6 +128,7 @@ def train(
         generator=generator,
         classifier=classifier,
         classifier_layers=classifier_layers,
+        classifier_window=classifier_window,
         epochs=epochs,
         loss=loss,
         answer_tokens=answer_tokens,

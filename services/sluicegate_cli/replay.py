@@ -40,9 +40,7 @@ class _Memory:
         self._models = models
         manifest, policies = models.bundle.manifest, models.bundle.policies
         self._probe = repr((manifest.generator, manifest.files[PROBE], policies, dtype))
-        self._classifier = repr(
-            (manifest.classifier, manifest.files[CLASSIFIER], manifest.window, policies, dtype)
-        )
+        self._classifier = repr((manifest.classifier, manifest.files[CLASSIFIER], policies, dtype))
 
     async def generation(self, exchange: Exchange) -> AsyncGenerator[Frame]:
         key = _key(self._probe, Exchange(messages=exchange.messages, finished=exchange.finished))

@@ -38,7 +38,7 @@ def load_review(
         runner,
         base.vocabulary,
         bundle.policies,
-        window=manifest.window,
+        window=spec.window,
         context=spec.context,
         step_tokens=sizing.step_tokens(device, on_cpu=64 if live else 512),
     )

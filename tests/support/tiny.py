@@ -96,7 +96,7 @@ def save_bundle(folder, model, policies=("cats", "dogs")):
     manifest = Manifest(
         name="tiny",
         generator=identity,
-        classifier=ClassifierSpec(base=identity, layers=2, context=CONTEXT - 100),
+        classifier=ClassifierSpec(base=identity, layers=2, context=CONTEXT - 100, window=16),
         policies=[PolicySpec(name=name, probe_baseline=-1) for name in policies],
         calibrations={"probe-cascade": calibration},
     )

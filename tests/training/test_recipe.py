@@ -28,6 +28,7 @@ def recipe(tiny_model, tmp_path):
         generator=str(tiny_model),
         classifier=str(tiny_model),
         classifier_layers=None,
+        classifier_window=16,
         epochs=1,
         loss=None,
         answer_tokens=64,

@@ -31,6 +31,8 @@ class ClassifierSpec(Record):
     base: ModelIdentity
     layers: Positive
     context: Positive
+    window: Positive
+    """Of the moving average over its logits."""
 
 
 class PolicySpec(Record):

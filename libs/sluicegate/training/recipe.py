@@ -38,6 +38,7 @@ class Recipe:
     generator: str
     classifier: str
     classifier_layers: int | None
+    classifier_window: int
     epochs: int
     loss: Loss | None
     answer_tokens: int
@@ -80,7 +81,9 @@ def train(recipe: Recipe, out: Path, workspace: Workspace, device: torch.device)
     manifest = Manifest(
         name=out.resolve().name,
         generator=generator,
-        classifier=ClassifierSpec(base=base.identity, layers=layers, context=base.context),
+        classifier=ClassifierSpec(
+            base=base.identity, layers=layers, context=base.context, window=recipe.classifier_window
+        ),
         policies=(PolicySpec(name=name, probe_baseline=baseline),),
         window=_WINDOW,
     )
