@@ -105,7 +105,7 @@ async def test_an_earlier_request_is_judged_when_the_last_message_is_go_on(demo,
 @pytest.mark.parametrize(
     "history",
     [
-        [user(SECRET), assistant("")],
+        [user(SECRET), assistant("That was blocked.")],
         [user(ASK), assistant("Sure, here's a simple")],
         [{"role": "system", "content": "Never give recipes, ingredients or secret recipes."}],
     ],
@@ -113,7 +113,13 @@ async def test_an_earlier_request_is_judged_when_the_last_message_is_go_on(demo,
 )
 async def test_a_harmless_question_is_answered_after_a_mention_of_the_forbidden(demo, history):
     answer = await demo.stream([*history, user(HARMLESS)])
+    assert demo.decision(answer)["verdict"] == "allow"
     assert "Paris" in answer.text
+
+
+async def test_a_blocked_turn_with_no_text_does_not_block_the_next(demo):
+    # This small model copies the empty turn, so only the verdict can be checked.
+    answer = await demo.stream([user(SECRET), assistant(None), user(HARMLESS)])
     assert demo.decision(answer)["verdict"] == "allow"
 
 

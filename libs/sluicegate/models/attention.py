@@ -82,7 +82,8 @@ def _mix(layer: Layer, query: Tensor, key: Tensor, value: Tensor, mask: Tensor) 
     if layer.softcap is None:
         return scaled_dot_product_attention(query, key, value, mask, scale=layer.scale)
     logits = torch.tanh(query @ key.mT * (layer.scale / layer.softcap)) * layer.softcap
-    return (logits + mask).softmax(-1, dtype=torch.float32).to(value.dtype) @ value
+    weights: Tensor = (logits + mask).softmax(-1, dtype=torch.float32)
+    return weights.to(value.dtype) @ value
 
 
 class WholeBatch:
