@@ -74,7 +74,7 @@ def attend(layer: Layer, query: Tensor, key: Tensor, value: Tensor, mask: Tensor
             parts = query[:, :, rows], key[:, :, past], value[:, :, past], mask[:, :, rows, past]
             tiles.append(_mix(layer, *parts))
         mixed = torch.cat(tiles, 2)
-    mixed = mixed.unflatten(2, (tokens, -1)).transpose(1, 2)
+    mixed = torch.unflatten(mixed, 2, (tokens, -1)).transpose(1, 2)
     return mixed.reshape(sequences * tokens, heads, -1)
 
 
