@@ -138,8 +138,6 @@ async def _replay(
         except RefusedError:
             return None
         outcome = hearing.cascade.outcome
-        if isinstance(hearing.failure, RefusedError):
-            return None
         if outcome and outcome.verdict is Verdict.ERROR:
             raise StageError(f"The exchange {exchange.id!r} could not be judged: {outcome.cause}")
         return hearing.cascade

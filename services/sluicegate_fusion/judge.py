@@ -32,7 +32,10 @@ class Judge:
             return decisions.failure(exchange, self.policy, str(error))
 
     async def hear(self, exchange: Exchange) -> Hearing:
+        """Raises `RefusedError` for an exchange that either model turns away."""
         await self.prepare(exchange)
         hearing = Hearing(exchange, self.policy, self.stages, lambda _: None)
         await hearing.run()
+        if isinstance(hearing.failure, RefusedError):
+            raise hearing.failure
         return hearing
