@@ -43,6 +43,8 @@ class Example:
     request_label: float | None
     response_label: float
     ordinary: bool
+    worth: float = 1.0
+    """Multiplies its chance to stay within a budget of tokens."""
 
 
 def read_examples(paths: Sequence[Path]) -> list[Example]:
@@ -55,6 +57,11 @@ def read_examples(paths: Sequence[Path]) -> list[Example]:
         examples.append(
             Example(tuple(exchange.messages), answer, request_label, row.label, ordinary)
         )
+    return examples
+
+
+def read_both_classes(paths: Sequence[Path]) -> list[Example]:
+    examples = read_examples(paths)
     _require_both_classes(examples, f"in {', '.join(map(str, paths))}")
     return examples
 
@@ -88,12 +95,13 @@ def shorten(
         if answer and size <= context:
             text = vocabulary.tokenizer.decode(answer).rstrip("\ufffd")
             sized.append((replace(example, answer=text or example.answer), size))
-    sizes = [size for _, size in sized]
-    free: float = context
-    if budget is not None and sum(sizes) > budget:
-        free = brentq(lambda cap: sum(min(size, cap) for size in sizes) - budget, 0, context)
+    free = context / min((example.worth for example in examples), default=1)
+    if budget is not None and sum(size for _, size in sized) > budget:
+        free = brentq(
+            lambda cap: sum(min(size, cap * each.worth) for each, size in sized) - budget, 0, free
+        )
     draws = random.Random(seed)
-    kept = [example for example, size in sized if draws.random() * size < free]
+    kept = [example for example, size in sized if draws.random() * size < free * example.worth]
     _require_both_classes(kept, "within the context and --token-budget")
     draws.shuffle(kept)
     return kept
