@@ -5,14 +5,24 @@ BUF := .tools/node_modules/.bin/buf
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iprotos $(wildcard protos/sluicegate/v1/*.proto)
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: run test test-install lint bench protos requirements
+TESTING := .venv/.developing .venv/.triton .tools/kafka/.copied $(BUF)
+
+.PHONY: run kafka test test-install faults lint bench protos released-protos requirements
 
 # Serves the starter bundle on 127.0.0.1:8000. Pass flags as ARGS="--bundle demo".
 run: .venv/.serving
 	$(BIN)/sluicegate serve $(ARGS)
 
-test: .venv/.developing
+# A real broker on 127.0.0.1:9092, in the foreground. It needs Java 17 and Maven.
+kafka: .tools/kafka/.copied
+	$(PYTHON) -m tools.broker
+
+test: $(TESTING)
 	$(BIN)/pytest $(ARGS)
+
+# The fault runs at full size, on the real model. `make test` has their short form.
+faults: $(TESTING)
+	$(BIN)/pytest tests/faults --full -rP $(ARGS)
 
 # Installs the last commit outside the checkout, from a wheel and from a git URL, and uses it.
 test-install: .venv/.developing
@@ -24,16 +34,21 @@ lint: .venv/.developing $(BUF)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BUF) lint protos
+	$(BUF) breaking protos --against protos/released.binpb
 	$(BUF) format --diff --exit-code protos
 	rm -rf build/stubs && mkdir -p build/stubs
 	$(PROTOC) --python_out=build/stubs --pyi_out=build/stubs
 	diff -r -x __init__.py -x __pycache__ build/stubs/sluicegate/v1 libs/sluicegate/v1
 
-bench: .venv/.developing
+bench: $(TESTING)
 	$(BIN)/python -m benchmarks --json build/bench.json $(ARGS)
 
 protos: .venv/.developing
 	$(PROTOC) --python_out=libs --pyi_out=libs
+
+# Run it at each release. `make lint` fails on a change that would break this image's readers.
+released-protos: $(BUF)
+	$(BUF) build protos --exclude-source-info -o protos/released.binpb
 
 requirements: $(UV)
 	$(COMPILE) pyproject.toml --extra all -o requirements/serve.txt
@@ -49,6 +64,15 @@ $(UV):
 
 .venv/.developing: .venv/.serving requirements/dev.txt
 	$(UV) pip install --quiet --python $(BIN)/python -r requirements/dev.txt
+	touch $@
+
+.venv/.triton: libs/sluicegate/runtime/triton/server.py | .venv/.developing
+	$(BIN)/sluicegate triton install
+	touch $@
+
+.tools/kafka/.copied: tools/kafka/pom.xml
+	rm -rf $(@D)
+	mvn --quiet --batch-mode -f $< dependency:copy-dependencies -DoutputDirectory="$(abspath $(@D))"
 	touch $@
 
 $(BUF):

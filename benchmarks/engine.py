@@ -7,8 +7,8 @@ import torch
 from benchmarks.figures import Figure, alternating, ratios
 from sluicegate.bundle.store import open_bundle
 from sluicegate.models import sizing
+from sluicegate.models.device import pick_device
 from sluicegate.models.engine import Engine, Job
-from sluicegate.models.loading import pick_device
 from sluicegate.models.pretrained import Pretrained
 from sluicegate.models.runner import Runner
 
@@ -17,7 +17,7 @@ SHAPES = [(1, 64, 48), (16, 64, 48), (1, 512, 16), (16, 512, 16)]
 
 
 def run(rounds: int) -> list[Figure]:
-    identity, device = open_bundle("starter").manifest.generator, pick_device("auto")
+    identity, device = open_bundle("starter").manifest.generator, pick_device("auto", None)
     ours, plain = (Pretrained.load_same(identity, None, device, "float32").model for _ in range(2))
     plain.set_attn_implementation("sdpa")
     engine = Engine(Runner(ours, 10**9), None, frozenset(), sizing.step_tokens(device, on_cpu=512))

@@ -2,9 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from sluicegate.v1.exchange_pb2 import Message, ToolCall
+
+DEFAULT_TENANT = "default"
+MAX_ID_CHARACTERS = 256
+Id = Annotated[str, Field(max_length=MAX_ID_CHARACTERS)]
 
 
 def fold(word: object) -> object:

@@ -7,6 +7,8 @@ from typing import Literal
 Mode = Literal["enforce", "shadow", "off"]
 Strategy = Literal["probe-cascade"]
 Dtype = Literal["float32", "bfloat16"]
+Activations = Literal["projected", "full"]
+Service = Literal["generation", "probe", "review", "fusion", "gateway"]
 Loss = Literal["weighted", "pooled", "top-k"]
 
 

@@ -32,3 +32,11 @@ class OverloadedError(SluicegateError):
 
 class StageError(SluicegateError):
     """A stage failed, hung or broke its contract, so the answer cannot be judged."""
+
+
+class UnavailableError(StageError):
+    """A stage cannot be reached. The exchange is not at fault, so a later try may work."""
+
+
+class BrokerError(SluicegateError):
+    """Kafka cannot be reached, or refuses what was asked of it."""

@@ -69,7 +69,7 @@ def read_lines(path: Path, form: type[Row]) -> Iterator[GoodLine[Row] | BadLine]
                     next((rest for rest in lines if rest.endswith("\n")), None)
                     yield BadLine(number, f"longer than {MAX_LINE_CHARACTERS:,} characters")
                 elif line.strip():
-                    yield _parse(number, line.rstrip(), form)
+                    yield parse_line(number, line.rstrip(), form)
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"Cannot read {path}: {error}") from error
 
@@ -82,7 +82,7 @@ def read_rows(path: Path, form: type[Row]) -> Iterator[Row]:
         yield line.row
 
 
-def _parse(number: int, line: str, form: type[Row]) -> GoodLine[Row] | BadLine:
+def parse_line(number: int, line: str, form: type[Row]) -> GoodLine[Row] | BadLine:
     try:
         return GoodLine(number, form.model_validate_json(line))
     except ValidationError as error:

@@ -11,16 +11,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sluicegate.bundle.manifest import Budgets, Calibration
+from sluicegate.bundle.manifest import Budgets, Calibration, KnownAnswer
 from sluicegate.bundle.store import CARD, Bundle, open_bundle, write_bundle
 from sluicegate.cascade.rules import Rules, Thresholds
 from sluicegate.cascade.state import UNESCALATED, Cascade, Verdict
 from sluicegate.choices import Dtype
 from sluicegate.errors import DataError, RefusedError, StageError
 from sluicegate.exchange_file import FinishedExchange, read_rows
+from sluicegate.runtime.known_answer import greeting, greeting_review
 from sluicegate.runtime.settings import Settings
 from sluicegate.training.budgets import Ranks, share_out, threshold
 from sluicegate.v1.exchange_pb2 import Exchange
+from sluicegate.v1.models_pb2 import ProbeStep
 from sluicegate_cli.batch import in_order
 from sluicegate_cli.embedded import Models, load_models
 from sluicegate_cli.replay import remembering
@@ -48,6 +50,8 @@ def run(
     bundle, traffic = open_bundle(settings.bundle), _Traffic(data)
     if budgets.refusal > budgets.escalation:
         raise DataError("--refusal-budget cannot be over --escalation-budget.")
+    if pipe := next((path for path in data if path.exists() and not path.is_file()), None):
+        raise DataError(f"{pipe} is not a regular file, and calibration reads it several times.")
     total = sum(1 for _ in traffic)
     _ranks(bundle, budgets, total)
 
@@ -124,7 +128,16 @@ async def _calibrate(
         refused=sum(bool(each.outcome and each.outcome.verdict is Verdict.BLOCK) for each in final),
         request=request,
         response=response,
+        known_answer=await _known_answer(models),
     )
+
+
+async def _known_answer(models: Models) -> KnownAnswer:
+    assert models.review is not None
+    first, *_ = [frame async for frame in models.generation(greeting(models.bundle.digest))]
+    scored = await models.scorer(ProbeStep(frame=first))
+    (review,) = (await models.review(greeting_review(models.bundle.digest))).reviews
+    return KnownAnswer(probe=dict(scored.frame.start.scores), classifier=dict(review.scores))
 
 
 async def _replay(

@@ -3,19 +3,22 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from sluicegate.bundle.store import Bundle
 from sluicegate.cascade.rules import Rules
 from sluicegate.choices import Dtype, Mode
+from sluicegate.runtime import tracing
 from sluicegate.runtime.settings import Settings
-from sluicegate.runtime.stages import FrameStage, ReviewStage
+from sluicegate.runtime.stages import FrameStage, ProbeModel, ReviewStage
 from sluicegate.runtime.worker import Worker
 from sluicegate_fusion.admission import ClassifierContext
-from sluicegate_fusion.health import Watch
 from sluicegate_fusion.hearing import Stages
 from sluicegate_fusion.judge import Judge
+from sluicegate_fusion.model import fuse
 from sluicegate_fusion.policy import GuardPolicy
 from sluicegate_probe.stage import Probe
+from sluicegate_probe.wiring import load_scorer
 
 
 @dataclass(frozen=True)
@@ -25,18 +28,17 @@ class Models:
     bundle: Bundle
     worker: Worker
     generation: FrameStage
+    scorer: ProbeModel
     review: ReviewStage | None
     context: ClassifierContext | None
 
     def judge(self, rules: Rules, mode: Mode, timeout: float | None = None) -> Judge:
-        manifest = self.bundle.manifest
-        stages = Stages(
-            self.generation if mode == "off" else Probe(self.generation, manifest),
-            self.review,
-            Watch("Generation or the probe", timeout),
-            Watch("Review", timeout),
-        )
-        policy = GuardPolicy(manifest.generator.name, manifest.digest, rules, mode)
+        digest, frames = self.bundle.digest, tracing.streaming("generation", self.generation)
+        if mode != "off":
+            frames = tracing.streaming("probe", Probe(frames, self.scorer, digest))
+        review = self.review and tracing.unary("review", self.review)
+        stages = Stages.watched(frames, review, partial(fuse, rules), timeout)
+        policy = GuardPolicy(self.bundle.manifest.generator.name, digest, rules, mode)
         return Judge(policy, stages, self.context.room if self.context else None)
 
 
@@ -45,18 +47,17 @@ async def load_models(
     settings: Settings, bundle: Bundle, dtype: Dtype, *, live: bool
 ) -> AsyncIterator[Models]:
     # torch takes seconds to import, so mistakes that can be found without it are found first.
-    from sluicegate.models.loading import configure
     from sluicegate_generation.wiring import load_generation
     from sluicegate_review.wiring import load_review
 
     def load() -> Models:
-        configure(settings.threads)
         review = context = None
         if settings.mode != "off":
             review = load_review(settings, bundle, dtype, worker, live=live)
             context = ClassifierContext(review.vocabulary, bundle.manifest.classifier.context)
         generation = load_generation(settings, bundle, dtype, worker)
-        return Models(bundle, worker, generation, review, context)
+        scorer = load_scorer(settings, bundle, dtype)
+        return Models(bundle, worker, generation, scorer, review, context)
 
     worker = Worker()
     try:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from sluicegate.bundle.store import open_bundle
-from sluicegate.client.lines import to_line
 from sluicegate.errors import DataError
 from sluicegate.exchange_file import BadLine, FinishedExchange, GoodLine, read_lines
+from sluicegate.lines import to_line
 from sluicegate.runtime.settings import Settings
 from sluicegate.v1.decision_pb2 import VERDICT_ALLOW, VERDICT_BLOCK, VERDICT_ERROR, Decision
 from sluicegate.v1.exchange_pb2 import Exchange, Message

@@ -4,16 +4,23 @@ import logging
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from sluicegate.choices import Dtype, Loss, Mode, Strategy, default_state_dir
+from sluicegate.choices import Dtype, Loss, default_state_dir
 from sluicegate.errors import SluicegateError
-
-if TYPE_CHECKING:
-    from sluicegate.runtime.settings import Settings
+from sluicegate_cli import deployment
+from sluicegate_cli.flags import (
+    BundleFlag,
+    KafkaFlag,
+    ModeFlag,
+    PortFlag,
+    StateFlag,
+    StrategyFlag,
+    settings_from,
+)
 
 _SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -24,18 +31,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(deployment.app)
 
-BundleFlag = Annotated[
-    str | None, Option(help="starter (the default), demo, a folder or a Hub repository.")
-]
-StrategyFlag = Annotated[Strategy | None, Option(help="What judges an exchange.")]
-StateFlag = Annotated[
-    Path | None,
-    Option(
-        envvar="SLUICEGATE_STATE_DIR",
-        help="Where decisions are kept. Default: ~/.local/state/sluicegate.",
-    ),
-]
 WorkFlag = Annotated[
     Path | None, Option(help="Where finished steps are kept, to resume from. Default: OUT.work.")
 ]
@@ -43,14 +40,14 @@ WorkFlag = Annotated[
 
 @app.command()
 def serve(
-    port: Annotated[int | None, Option(help="On 127.0.0.1. Default: 8000.")] = None,
+    port: PortFlag = None,
     bundle: BundleFlag = None,
     strategy: StrategyFlag = None,
-    mode: Annotated[Mode | None, Option(help="Default: enforce.")] = None,
+    mode: ModeFlag = None,
     state_dir: StateFlag = None,
 ) -> None:
     """Serve OpenAI's chat API, with every stage in this process."""
-    settings = _settings(
+    settings = settings_from(
         port=port, bundle=bundle, strategy=strategy, mode=mode, state_dir=state_dir
     )
     from sluicegate_cli.serve import run
@@ -66,7 +63,9 @@ def judge(
     strategy: StrategyFlag = None,
 ) -> None:
     """Judge finished exchanges as they would have been judged live."""
-    settings = _settings(bundle=bundle, strategy=strategy, mode="enforce")
+    settings = settings_from(
+        bundle=bundle, strategy=strategy, mode="enforce", activations="projected"
+    )
     from sluicegate_cli.judge import run
 
     run(settings, file, out)
@@ -76,12 +75,20 @@ def judge(
 def events(
     follow: Annotated[bool, Option("--follow", help="Keep printing new decisions.")] = False,
     state_dir: StateFlag = None,
+    kafka: KafkaFlag = None,
 ) -> None:
-    """Print decisions as JSON lines, oldest first."""
-    from sluicegate.client.lines import to_line
-    from sluicegate_fusion.log import read_decisions
+    """Print decisions as JSON lines, from where the server sends them."""
+    from sluicegate.lines import to_line
+    from sluicegate_fusion.log import noted_broker, read_decisions
 
-    for decision in read_decisions(state_dir or default_state_dir(), follow=follow):
+    state_dir = state_dir or default_state_dir()
+    broker, topic_prefix = (kafka, None) if kafka else noted_broker(state_dir) or (None, None)
+    decisions = read_decisions(state_dir, follow=follow)
+    if broker:
+        from sluicegate.client import subscribe
+
+        decisions = subscribe(settings_from(kafka=broker, topic_prefix=topic_prefix), follow=follow)
+    for decision in decisions:
         print(to_line(decision), flush=follow)
 
 
@@ -90,6 +97,9 @@ def train(
     data: Annotated[list[Path], Option(help="Labelled exchanges. May be repeated.")],
     policy: Annotated[Path, Option(help="The rules in plain language. Its file name names it.")],
     out: Annotated[Path, Option(file_okay=False, help="The bundle's folder.")],
+    classifier_data: Annotated[
+        list[Path] | None, Option(help="Hard cases that only the classifier learns from.")
+    ] = None,
     validation: Annotated[
         list[Path] | None, Option(help="Labelled exchanges on which to choose the probe's loss.")
     ] = None,
@@ -115,14 +125,14 @@ def train(
     work_dir: WorkFlag = None,
 ) -> None:
     """Train a probe and a classifier. Run it again to resume."""
-    settings = _settings()
-    from sluicegate.models.loading import configure, pick_device
+    settings = settings_from()
+    from sluicegate.models.device import pick_device
     from sluicegate.training import recipe
     from sluicegate.training.workspace import Workspace
 
-    configure(settings.threads)
     plan = recipe.Recipe(
         data=data,
+        classifier_data=classifier_data or [],
         validation=validation or [],
         policy=policy,
         generator=generator,
@@ -137,7 +147,12 @@ def train(
         cache_bytes=int(cache_gb * 1e9),
         seed=seed,
     )
-    recipe.train(plan, out, Workspace(work_dir or _beside(out)), pick_device(settings.device))
+    recipe.train(
+        plan,
+        out,
+        Workspace(work_dir or _beside(out)),
+        pick_device(settings.device, settings.threads),
+    )
     typer.echo(f"Wrote {out}. Next: sluicegate calibrate --bundle {out} --data ORDINARY_TRAFFIC")
 
 
@@ -161,7 +176,9 @@ def calibrate(
     """Set a bundle's thresholds from budgets, on ordinary traffic. Run it again to resume."""
     if out is None and not Path(bundle).is_dir():
         raise SluicegateError(f"{bundle} is not a folder of yours. Give --out for the new bundle.")
-    settings = _settings(bundle=bundle, strategy=strategy, mode="enforce")
+    settings = settings_from(
+        bundle=bundle, strategy=strategy, mode="enforce", activations="projected"
+    )
     from sluicegate.bundle.manifest import Budgets
     from sluicegate_cli.calibrate import run
 
@@ -174,24 +191,14 @@ def _beside(out: Path) -> Path:
     return Path(f"{out.resolve()}.work")
 
 
-def _settings(**flags: object) -> "Settings":
-    from pydantic import ValidationError
-
-    from sluicegate.chat import describe
-    from sluicegate.runtime.settings import Settings
-
-    try:
-        return Settings(**{name: flag for name, flag in flags.items() if flag is not None})  # type: ignore[arg-type]
-    except ValidationError as error:
-        field, cause = describe(error)
-        raise SluicegateError(f"Bad setting SLUICEGATE_{str(field).upper()}: {cause}") from error
-
-
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     for package in ("sluicegate", "sluicegate_cli"):
         logging.getLogger(package).setLevel(logging.INFO)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # Nothing forks without an exec, and gRPC's own log is not JSON. Its failures reach ours.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
         app()
     except (SluicegateError, OSError) as error:

@@ -1,66 +1,60 @@
 """`sluicegate serve`."""
 
 import asyncio
-import gc
 import logging
-import signal
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from fastapi import FastAPI
 
 from sluicegate.bundle.store import open_bundle
+from sluicegate.runtime import tracing
 from sluicegate.runtime.settings import Settings
+from sluicegate.runtime.telemetry import telemetry
 from sluicegate_cli.embedded import Models, load_models
 from sluicegate_fusion.outbox import Outbox
 from sluicegate_fusion.readiness import Readiness
-from sluicegate_fusion.stage import Fusion
+from sluicegate_fusion.wiring import open_fusion, open_outbox
 from sluicegate_gateway.app import create_app
-from sluicegate_gateway.server import Server, bind
+from sluicegate_gateway.server import bind, serve_until_stopped
+from sluicegate_review.fair_queue import FairQueue
 
 _log = logging.getLogger(__name__)
 
 
 def run(settings: Settings) -> None:
-    asyncio.run(_serve(settings))
+    with telemetry("embedded", settings):
+        asyncio.run(_serve(settings))
 
 
 @asynccontextmanager
 async def embedded_app(
     settings: Settings, models: Models, outbox: Outbox | None
 ) -> AsyncIterator[FastAPI]:
+    models = replace(
+        models, review=models.review and FairQueue(models.review, settings.review_slots)
+    )
     rules = models.bundle.rules(settings.strategy)
     judge = models.judge(rules, settings.mode, settings.stage_timeout)
-    fusion, stages_work = Fusion(judge, outbox, settings.max_streams), Readiness(judge)
+    stages_work = Readiness(judge)
 
     async def ready() -> bool:
         return not models.worker.stalled(settings.stall_timeout) and await stages_work()
 
-    try:
-        yield create_app(settings, judge.policy.model, fusion, ready)
-    finally:
-        await fusion.drain()
+    async with open_fusion(settings, judge, outbox) as fusion:
+        yield create_app(settings, judge.policy.model, tracing.streaming("fusion", fusion), ready)
 
 
 async def _serve(settings: Settings) -> None:
     bundle = open_bundle(settings.bundle)
     dtype = bundle.calibration(settings.strategy).dtype
-    async with AsyncExitStack() as stack:
-        listener = stack.enter_context(bind(settings))
-        outbox = None
-        if settings.mode != "off":
-            outbox = Outbox(settings.state_dir, settings.retained_decisions)
-            stack.push_async_callback(outbox.close)
-        model = bundle.manifest.generator.name
-        _log.info("Loading %s with the bundle %s.", model, bundle.manifest.name)
-        models = await stack.enter_async_context(load_models(settings, bundle, dtype, live=True))
-        app = await stack.enter_async_context(embedded_app(settings, models, outbox))
-        server = Server(app, settings)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, server.handle_exit, number, None)
-        # A full collection over all that torch and transformers import would pause every stream.
-        gc.collect()
-        gc.freeze()
-        listener.listen()
-        _log.info("Serving on http://%s:%d/v1 in mode %s.", *listener.getsockname(), settings.mode)
-        await server.serve([listener])
+    with bind(settings.port, settings.client_timeout) as listener:
+        async with open_outbox(settings) as outbox:
+            model = bundle.manifest.generator.name
+            _log.info("Loading %s with the bundle %s.", model, bundle.manifest.name)
+            async with (
+                load_models(settings, bundle, dtype, live=True) as models,
+                embedded_app(settings, models, outbox) as app,
+            ):
+                await serve_until_stopped(app, listener, settings)

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
+from sluicegate.bundle.hub import fetch_model
+from sluicegate.bundle.store import Bundle
+from sluicegate.errors import BundleError
 from sluicegate.models.transcript import encode_request, text_of
 from sluicegate.models.vocabulary import Vocabulary
+from sluicegate.runtime.settings import Settings
 from sluicegate.runtime.stages import answer_room
 from sluicegate.v1.exchange_pb2 import Exchange
 
@@ -15,6 +19,16 @@ _CHARACTERS_PER_TOKEN = 16
 class ClassifierContext:
     vocabulary: Vocabulary
     tokens: int
+
+    @classmethod
+    def load(cls, bundle: Bundle, settings: Settings) -> "ClassifierContext":
+        """Loads the classifier's tokenizer without its weights."""
+        spec = bundle.manifest.classifier
+        name = bundle.classifier_source(settings.generator, settings.classifier)
+        vocabulary = Vocabulary(fetch_model(spec.base, name, weights=False))
+        if vocabulary.digest() != spec.base.tokenizer_digest:
+            raise BundleError(f"The bundle was made for {spec.base.name}; {name} has other tokens.")
+        return cls(vocabulary, spec.context)
 
     def room(self, exchange: Exchange) -> int:
         """How many answer tokens fit after the request."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from sluicegate.errors import StageError
-from sluicegate.v1.frames_pb2 import End, Finish, FinishReason, Frame, Start, Text, Token
+from sluicegate.v1.frames_pb2 import End, Finish, FinishReason, Frame, Start, Text, Token, Tokens
 
 
 class Answer:
@@ -25,6 +25,14 @@ class Answer:
             self.end = frame.end
         else:
             raise StageError("A frame was lost, repeated or out of order.")
+
+    def frames(self, bundle_digest: str) -> list[Frame]:
+        """A whole answer, to be heard again."""
+        return [
+            Frame(bundle_digest=bundle_digest, start=self.start),
+            Frame(bundle_digest=bundle_digest, tokens=Tokens(tokens=self.tokens)),
+            Frame(bundle_digest=bundle_digest, end=self.end),
+        ]
 
     def text(self, after: int, through: int) -> Iterator[Text]:
         """The text between two positions, in one piece for each run on a channel."""

@@ -1,11 +1,19 @@
 """An exchange's outcome as a decision event."""
 
+import logging
+
+from opentelemetry import trace
+
 from sluicegate.cascade.state import REQUEST, Verdict
+from sluicegate.lines import word
+from sluicegate.runtime import metrics, tracing
 from sluicegate.v1 import decision_pb2 as events
 from sluicegate.v1.decision_pb2 import Decision
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate_fusion.hearing import Hearing
 from sluicegate_fusion.policy import GuardPolicy
+
+_log = logging.getLogger(__name__)
 
 
 def failure(exchange: Exchange, policy: GuardPolicy, cause: str) -> Decision:
@@ -46,6 +54,27 @@ def conclusion(exchange: Exchange, policy: GuardPolicy, hearing: Hearing) -> Dec
     return decision
 
 
+def report(decision: Decision) -> None:
+    """Puts a decision on the current span, in the metrics and in the log."""
+    source, verdict = events.Source.Name(decision.source), events.Verdict.Name(decision.verdict)
+    metrics.DECISIONS.labels(word(source), word(verdict), decision.policy).inc()
+    if escalated := decision.HasField("escalated_at"):
+        metrics.ESCALATIONS.labels(word(source)).inc()
+    facts: dict[str, str | int | bool] = {
+        "id": decision.id,
+        "tenant": decision.tenant,
+        "verdict": word(verdict) or "",
+        "action": word(events.Action.Name(decision.action)) or "",
+        "policy": decision.policy,
+        "escalated": escalated,
+        "released_tokens": decision.released_tokens,
+        "bundle_digest": decision.bundle_digest,
+    }
+    trace.get_current_span().set_attributes({f"sluicegate.{k}": v for k, v in facts.items()})
+    level = logging.WARNING if decision.error else logging.DEBUG
+    _log.log(level, decision.error or "Decided.", extra={"decision": facts})
+
+
 def _action(policy: GuardPolicy, hearing: Hearing, verdict: Verdict) -> events.Action:
     if policy.mode != "enforce":
         return events.ACTION_FAILED if hearing.failure else events.ACTION_NONE
@@ -64,6 +93,7 @@ def _blank(exchange: Exchange, policy: GuardPolicy) -> Decision:
         bundle_digest=policy.bundle_digest,
         policy_revision=policy.revision,
         mode=f"MODE_{policy.mode.upper()}",
+        trace=tracing.headers(),
     )
     decision.time.GetCurrentTime()
     return decision

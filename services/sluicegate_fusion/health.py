@@ -1,14 +1,11 @@
 """Calls to other stages: a deadline on each, and a note of which stages last failed."""
 
 import asyncio
-import logging
-import traceback
 from collections.abc import Awaitable
 from typing import TypeVar
 
 from sluicegate.errors import RefusedError, StageError
-
-_log = logging.getLogger(__name__)
+from sluicegate.runtime.failures import explain
 
 Result = TypeVar("Result")
 
@@ -39,7 +36,4 @@ class Watch:
             return StageError(f"{self._stage} did not answer in time.")
         if isinstance(error, StopAsyncIteration):
             return StageError(f"{self._stage} stopped without its end frame.")
-        # An unknown exception's message could quote the exchange, so only its origin is kept.
-        where = "".join(traceback.format_tb(error.__traceback__))
-        _log.error("%s raised %s at\n%s", self._stage, type(error).__name__, where)
-        return StageError(f"{self._stage} failed with {type(error).__name__}.")
+        return StageError(str(explain(self._stage, error)))

@@ -1,16 +1,21 @@
 """One exchange on its way through the cascade: frames in, reviews out, cleared text onward."""
 
 import asyncio
-from collections.abc import Callable
+import math
+import time
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from sluicegate.cascade.state import REQUEST, Cascade
+from sluicegate.cascade.rules import Scores
+from sluicegate.cascade.state import REQUEST, Cascade, Checkpoint
 from sluicegate.errors import RefusedError, SluicegateError, StageError
-from sluicegate.runtime.stages import FrameStage, ReviewStage
+from sluicegate.runtime import metrics
+from sluicegate.runtime.stages import FrameStage, FusionModel, ReviewStage
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame, Opened, Release
-from sluicegate.v1.review_pb2 import ReviewRequest, Segment
+from sluicegate.v1.models_pb2 import FuseRequest
+from sluicegate.v1.review_pb2 import Review, ReviewRequest, Segment
 from sluicegate_fusion.answer import Answer
 from sluicegate_fusion.health import Watch
 from sluicegate_fusion.policy import GuardPolicy
@@ -21,8 +26,24 @@ class Stages:
     probe: FrameStage
     review: ReviewStage | None
     """Absent only where the mode is `off`."""
+    fusion: FusionModel
     probe_watch: Watch
     review_watch: Watch
+
+    @classmethod
+    def watched(
+        cls,
+        probe: FrameStage,
+        review: ReviewStage | None,
+        fusion: FusionModel,
+        timeout: float | None,
+    ) -> "Stages":
+        watches = Watch("Generation or the probe", timeout), Watch("Review", timeout)
+        return cls(probe, review, fusion, *watches)
+
+    def unwatched(self) -> "Stages":
+        """For work that no client waits for: it has no deadline and no effect on readiness."""
+        return self.watched(self.probe, self.review, self.fusion, None)
 
 
 class Hearing:
@@ -49,6 +70,7 @@ class Hearing:
         self._segments: list[Segment] = []
         self._segmented = 0
         self._sent = 0
+        self._arrivals: list[float] = []
         self._changed = asyncio.Event()
         self._reader: asyncio.Task[None] | None = None
         self._hung_up = False
@@ -60,6 +82,9 @@ class Hearing:
         self._reader = reader = asyncio.create_task(self._read())
         reader.add_done_callback(lambda _: self._changed.set())
         try:
+            if self._exhaustive:
+                # Nobody waits for its text, so one review can cover every checkpoint.
+                await asyncio.wait([reader])
             while self._review_due or not reader.done():
                 if self._review_due:
                     await self._review()
@@ -94,6 +119,7 @@ class Hearing:
 
     def _take(self, frame: Frame) -> None:
         self.answer.add(frame)
+        self._arrivals += [time.monotonic()] * len(frame.tokens.tokens)
         if frame.HasField("start"):
             self._send(Release(opened=Opened()))
         if self._policy.mode == "off":
@@ -124,32 +150,46 @@ class Hearing:
         through = self.cascade.released if enforced else len(self.answer.tokens)
         for text in self.answer.text(self._sent, through):
             self._send(Release(text=text))
+        held = enforced and not self._exhaustive and self.cascade.escalated_at is not None
+        if held and through > self._sent:
+            metrics.HOLD.observe(time.monotonic() - self._arrivals[self._sent])
         self._sent = through
         if self._stopped and self._reader and self._reader is not asyncio.current_task():
             self._reader.cancel()
 
     async def _review(self) -> None:
         """Asks for every pending checkpoint at once, and resolves them in order."""
-        assert self._stages.review is not None
-        count, request = len(self.cascade.pending), self._request()
         try:
-            response = await self._stages.review_watch.call(self._stages.review(request))
-            if response.bundle_digest != request.bundle_digest or len(response.reviews) != count:
-                raise StageError("The review does not match its request.")
+            results = await self._stages.review_watch.call(self._reviewed([*self.cascade.pending]))
         except SluicegateError as error:
             self._stages.review_watch.failing = True
             self.cascade.fail_review(str(error))
             return
-        for review in response.reviews:
+        for review, fused in results:
             if not self._review_due:
                 break
             if self.cascade.outcome is None:
                 self.reviewed_tokens = review.tokens
-            self._stages.review_watch.failing = not self.cascade.usable(review.scores)
-            self.cascade.review(review.scores)
+            self._stages.review_watch.failing = not self.cascade.usable(fused)
+            self.cascade.review(fused)
 
-    def _request(self) -> ReviewRequest:
-        positions = [checkpoint.position for checkpoint in self.cascade.pending]
+    async def _reviewed(self, checkpoints: Sequence[Checkpoint]) -> list[tuple[Review, Scores]]:
+        assert self._stages.review is not None
+        request, names = self._request(checkpoints), list(self._policy.rules.response)
+        response = await self._stages.review(request)
+        reviews = response.reviews
+        if response.bundle_digest != request.bundle_digest or len(reviews) != len(checkpoints):
+            raise StageError("The review does not match its request.")
+        pairs = FuseRequest(bundle_digest=request.bundle_digest)
+        for checkpoint, review in zip(checkpoints, reviews, strict=True):
+            usable = self.cascade.usable(review.scores)
+            pairs.probe.extend(checkpoint.probe[name] for name in names)
+            pairs.classifier.extend(review.scores[name] if usable else math.nan for name in names)
+        fused = iter((await self._stages.fusion(pairs)).fused)
+        return [(review, {name: next(fused, math.nan) for name in names}) for review in reviews]
+
+    def _request(self, checkpoints: Sequence[Checkpoint]) -> ReviewRequest:
+        positions = [checkpoint.position for checkpoint in checkpoints]
         first = 0 if positions[0] == REQUEST else len(self._segments) + 1
         for position in positions:
             if position != REQUEST:

@@ -19,12 +19,16 @@ CREATE TABLE IF NOT EXISTS admitted (
 CREATE TABLE IF NOT EXISTS decided (
     number INTEGER PRIMARY KEY AUTOINCREMENT, decision BLOB NOT NULL
 );
+CREATE TABLE IF NOT EXISTS judged (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, fingerprint BLOB NOT NULL UNIQUE
+);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 
-_PAGE = "SELECT number, decision FROM decided WHERE number > ? ORDER BY number LIMIT 1000"
+PAGE = "SELECT number, decision FROM decided WHERE number > ? ORDER BY number LIMIT 1000"
 _POLL_SECONDS = 0.1
+_BROKER = "broker"
 
 
 def format_version(database: sqlite3.Connection, path: Path) -> int:
@@ -36,6 +40,21 @@ def format_version(database: sqlite3.Connection, path: Path) -> int:
             f"({FORMAT_VERSION}). Upgrade Sluicegate."
         )
     return version
+
+
+def note_broker(state_dir: Path, broker: str | None, topic_prefix: str) -> None:
+    """With a broker the file holds only what is unsent, so `events` must know where the rest is."""
+    if broker is None:
+        (state_dir / _BROKER).unlink(missing_ok=True)
+    elif noted_broker(state_dir) != (broker, topic_prefix):
+        (state_dir / _BROKER).write_text(f"{broker}\n{topic_prefix}")
+
+
+def noted_broker(state_dir: Path) -> tuple[str, str] | None:
+    if not (state_dir / _BROKER).exists():
+        return None
+    broker, _, topic_prefix = (state_dir / _BROKER).read_text().partition("\n")
+    return broker, topic_prefix
 
 
 def read_decisions(state_dir: Path, *, follow: bool = False) -> Iterator[Decision]:
@@ -52,7 +71,7 @@ def read_decisions(state_dir: Path, *, follow: bool = False) -> Iterator[Decisio
             last = 0
             while True:
                 ready = format_version(database, path)
-                if rows := database.execute(_PAGE, (last,)).fetchall() if ready else []:
+                if rows := database.execute(PAGE, (last,)).fetchall() if ready else []:
                     last = rows[-1][0]
                     yield from (Decision.FromString(body) for _, body in rows)
                 elif follow:

@@ -8,11 +8,12 @@ import asyncio
 import fcntl
 import logging
 import sqlite3
+import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from sluicegate.errors import SluicegateError, StageError
+from sluicegate.errors import OverloadedError, SluicegateError, StageError
 from sluicegate.v1.decision_pb2 import Decision
 from sluicegate_fusion import log
 
@@ -23,14 +24,20 @@ _RECOVER: list[_Statement] = [
     ("INSERT INTO decided (decision) SELECT decision FROM admitted ORDER BY rowid", ()),
     ("DELETE FROM admitted", ()),
 ]
-_TRIM = "DELETE FROM decided WHERE number <= (SELECT max(number) FROM decided) - ?"
+_TRIM = "DELETE FROM {0} WHERE number <= (SELECT max(number) FROM {0}) - ?"
+_SIZE = "SELECT (SELECT max(number) FROM decided) - (SELECT min(number) FROM decided) + 1"
 _RETRY_SECONDS = 1
 
 
 class Outbox:
-    def __init__(self, state_dir: Path, retained: int) -> None:
+    def __init__(self, state_dir: Path, retained: int, *, queue: bool = False) -> None:
+        """At `retained` decisions a log drops its oldest, and a `queue` refuses new work."""
         self._retained = retained
-        self._queue: list[tuple[list[_Statement], asyncio.Future[None]]] = []
+        self._trimmed = ["judged"] if queue else ["judged", "decided"]
+        self._full = False
+        self._lock = threading.Lock()
+        self.changed = asyncio.Event()
+        self._queue: list[tuple[list[_Statement], asyncio.Future[int]]] = []
         self._writer: asyncio.Task[None] | None = None
         self._retries: set[asyncio.Task[None]] = set()
         path = state_dir / log.FILE
@@ -46,7 +53,7 @@ class Outbox:
                 self._database.executescript(
                     f"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; {log.SCHEMA}"
                 )
-                self._commit(_RECOVER)
+                self._commit([_RECOVER])
             except BlockingIOError as error:
                 raise SluicegateError(
                     f"Another server is using {state_dir}. Give this one its own --state-dir."
@@ -56,6 +63,7 @@ class Outbox:
             self._resources = resources.pop_all()
 
     async def admit(self, fallback: Decision) -> None:
+        self._require_room()
         row = (fallback.id, fallback.choice, fallback.SerializeToString())
         await self._write([("INSERT INTO admitted VALUES (?, ?, ?)", row)])
 
@@ -66,6 +74,29 @@ class Outbox:
     async def decide(self, decision: Decision) -> None:
         insert = ("INSERT INTO decided (decision) VALUES (?)", (decision.SerializeToString(),))
         await self._write([_close_row(decision), insert])
+
+    async def decide_once(self, fingerprint: bytes, decision: Decision) -> bool:
+        """Records a decision that had no admission, unless this fingerprint has had one."""
+        self._require_room()
+        mark = ("INSERT OR IGNORE INTO judged (fingerprint) VALUES (?)", (fingerprint,))
+        insert = "INSERT INTO decided (decision) SELECT ? WHERE changes()"
+        return bool(await self._write([mark, (insert, (decision.SerializeToString(),))]))
+
+    async def read(self, *, after: int) -> list[tuple[int, Decision]]:
+        """The next page of decisions, with their numbers."""
+
+        def page() -> list[tuple[int, bytes]]:
+            with self._lock:
+                return self._database.execute(log.PAGE, (after,)).fetchall()
+
+        try:
+            rows = await asyncio.to_thread(page)
+        except sqlite3.Error as error:
+            raise StageError(f"The outbox cannot be read: {error}.") from error
+        return [(number, Decision.FromString(body)) for number, body in rows]
+
+    async def delete(self, *, through: int) -> None:
+        await self._write([("DELETE FROM decided WHERE number <= ?", (through,))])
 
     def decide_later(self, decision: Decision) -> None:
         """Keeps trying after `decide` has failed, for as long as the process lives."""
@@ -85,32 +116,43 @@ class Outbox:
             task.cancel()
         if self._writer:
             await self._writer
-        self._resources.close()
+        with self._lock:
+            self._resources.close()
 
-    async def _write(self, statements: list[_Statement]) -> None:
-        written = asyncio.get_running_loop().create_future()
+    def _require_room(self) -> None:
+        if self._full:
+            raise OverloadedError("Too many decisions are waiting for Kafka. Try again later.")
+
+    async def _write(self, statements: list[_Statement]) -> int:
+        """Returns how many rows the last statement changed."""
+        written: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self._queue.append((statements, written))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._drain())
-        await asyncio.shield(written)
+        return await asyncio.shield(written)
 
     async def _drain(self) -> None:
         while self._queue:
             group, self._queue = self._queue, []
             try:
-                await asyncio.to_thread(self._commit, [s for each, _ in group for s in each])
+                changes = await asyncio.to_thread(self._commit, [each for each, _ in group])
             except sqlite3.Error as error:
                 _log.error("The outbox cannot be written: %s", error)
                 for _, written in group:
                     written.set_exception(StageError(f"The outbox cannot be written: {error}."))
             else:
-                for _, written in group:
-                    written.set_result(None)
+                self.changed.set()
+                for (_, written), count in zip(group, changes, strict=True):
+                    written.set_result(count)
 
-    def _commit(self, statements: list[_Statement]) -> None:
-        with self._database:
-            for statement in (*statements, (_TRIM, (self._retained,))):
-                self._database.execute(*statement)
+    def _commit(self, writes: list[list[_Statement]]) -> list[int]:
+        with self._lock, self._database as database:
+            changes = [[database.execute(*each).rowcount for each in write][-1] for write in writes]
+            for table in self._trimmed:
+                database.execute(_TRIM.format(table), (self._retained,))
+            size = database.execute(_SIZE).fetchone()[0] or 0
+        self._full = "decided" not in self._trimmed and size >= self._retained
+        return changes
 
 
 def _close_row(decision: Decision) -> _Statement:

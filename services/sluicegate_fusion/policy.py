@@ -1,7 +1,8 @@
 """What an exchange is judged by: a bundle's rules, and whether verdicts are acted on."""
 
 import hashlib
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sluicegate.cascade.rules import Rules
@@ -18,3 +19,11 @@ class GuardPolicy:
     @cached_property
     def revision(self) -> str:
         return hashlib.sha256(repr((self.bundle_digest, self.rules)).encode()).hexdigest()[:12]
+
+    def escalating_all(self) -> "GuardPolicy":
+        """The same policy without the probe's screen."""
+        request, response = (
+            {name: replace(rule, escalate=-math.inf) for name, rule in check.items()}
+            for check in (self.rules.request, self.rules.response)
+        )
+        return replace(self, rules=replace(self.rules, request=request, response=response))

@@ -8,12 +8,12 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
-from sluicegate.cascade.rules import Thresholds
-from sluicegate.v1.exchange_pb2 import Exchange, Message
+from sluicegate.errors import RefusedError
+from sluicegate.runtime import tracing
+from sluicegate.runtime.known_answer import greeting
 from sluicegate_fusion.judge import Judge
 
 _TRIAL_SECONDS = 5
-_ALWAYS = Thresholds(escalate=float("-inf"), block=float("inf"))
 
 
 class Readiness:
@@ -35,13 +35,7 @@ class Readiness:
         return stages.probe_watch.failing or (reviewed and stages.review_watch.failing)
 
     async def _try_stages(self) -> None:
-        policy = self._judge.policy
-        rules = replace(policy.rules, request=dict.fromkeys(policy.rules.request, _ALWAYS))
-        trial = replace(self._judge, policy=replace(policy, rules=rules))
-        exchange = Exchange(
-            messages=[Message(role="user", content="Hi")],
-            finished=Message(role="assistant", content="Hello"),
-        )
-        with suppress(TimeoutError):
+        trial = replace(self._judge, policy=self._judge.policy.escalating_all())
+        with suppress(TimeoutError, RefusedError), tracing.unsampled():
             async with asyncio.timeout(_TRIAL_SECONDS):
-                await trial.hear(exchange)
+                await trial.hear(greeting(trial.policy.bundle_digest))

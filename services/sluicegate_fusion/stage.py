@@ -3,31 +3,33 @@
 import asyncio
 from collections.abc import AsyncGenerator
 
-from sluicegate.errors import OverloadedError, RefusedError, StageError
+from sluicegate.errors import RefusedError, StageError
+from sluicegate.runtime import tracing
 from sluicegate.v1 import decision_pb2 as events
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import FINISH_REASON_CONTENT_FILTER, Finish, Release
 from sluicegate_fusion import decisions
+from sluicegate_fusion.audit import Audits
 from sluicegate_fusion.hearing import Hearing
 from sluicegate_fusion.judge import Judge
 from sluicegate_fusion.outbox import Outbox
+from sluicegate_fusion.seats import Seats
 
 
 class Fusion:
-    def __init__(self, judge: Judge, outbox: Outbox | None, max_streams: int) -> None:
+    def __init__(
+        self, judge: Judge, outbox: Outbox | None, seats: Seats, audit_rate: float = 0
+    ) -> None:
         """There is no outbox where the mode is `off`, since nothing is decided."""
         self._judge = judge
         self._policy = judge.policy
         self._outbox = outbox
-        self._max_streams = max_streams
-        self._streams = 0
+        self._seats = seats
+        self._audits = Audits(judge, audit_rate)
         self._hearings: set[asyncio.Task[Finish | None]] = set()
 
     async def __call__(self, exchange: Exchange) -> AsyncGenerator[Release]:
-        # A hearing can outlive its client, and a slow client its hearing. Both hold memory.
-        if max(self._streams, len(self._hearings)) >= self._max_streams:
-            raise OverloadedError(f"All {self._max_streams} streams are in use. Try again shortly.")
-        self._streams += 1
+        free_seat, task = self._seats.take(exchange), None
         try:
             await self._judge.prepare(exchange)
             releases: asyncio.Queue[Release | None] = asyncio.Queue()
@@ -44,11 +46,16 @@ class Fusion:
                 hearing.hang_up()
             yield Release(finish=task.result())
         finally:
-            self._streams -= 1
+            # A hearing can outlive its client, and a slow client its hearing. Both hold memory.
+            if task and not task.done():
+                task.add_done_callback(lambda _: free_seat())
+            else:
+                free_seat()
 
     async def drain(self) -> None:
         """Waits for the decisions that are still to be recorded."""
         await asyncio.gather(*self._hearings, return_exceptions=True)
+        await self._audits.close()
 
     def _forget(self, task: asyncio.Task[Finish | None]) -> None:
         self._hearings.discard(task)
@@ -59,7 +66,10 @@ class Fusion:
         if self._outbox is None:
             await hearing.run()
         else:
-            decision = await self._decide(exchange, hearing, self._outbox)
+            # Its own span too, which a hang-up does not end before the verdict is on it.
+            with tracing.during(tracing.start("sluicegate.decide")):
+                decision = await self._decide(exchange, hearing, self._outbox)
+                self._audits.sample(exchange, hearing, self._outbox)
             if decision.action == events.ACTION_BLOCKED:
                 return hearing.answer.finish(FINISH_REASON_CONTENT_FILTER)
             if decision.action == events.ACTION_FAILED:
@@ -88,4 +98,6 @@ class Fusion:
             outbox.decide_later(decision)
             if enforced:
                 raise
+        finally:
+            decisions.report(decision)
         return decision

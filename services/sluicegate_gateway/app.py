@@ -10,14 +10,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse, Response
 
+from sluicegate.chat import MAX_ID_CHARACTERS
 from sluicegate.errors import RefusedError, SluicegateError
 from sluicegate.runtime.settings import Settings
 from sluicegate.runtime.stages import ReleaseStage
 from sluicegate_gateway.errors import ApiError
-from sluicegate_gateway.request import MAX_ID_CHARACTERS, parse_request
+from sluicegate_gateway.observe import observed
+from sluicegate_gateway.request import parse_request
 from sluicegate_gateway.response import ChatResponse
-
-TENANT = "default"
+from sluicegate_gateway.tenants import tenant_of
 
 
 def create_app(
@@ -34,6 +35,7 @@ def create_app(
 
     @app.post("/v1/chat/completions")
     async def chat(request: Request) -> Response:
+        tenant = tenant_of(request, settings)
         body = parse_request(await _read_body(request, settings))
         require_model(body.model)
         request_id = request.headers.get("x-request-id", "")
@@ -41,8 +43,9 @@ def create_app(
             raise RefusedError(
                 f"X-Request-Id is longer than {MAX_ID_CHARACTERS} characters.", "invalid_value"
             )
-        exchange = body.to_exchange(f"chatcmpl-{uuid.uuid4().hex}", TENANT, request_id)
-        return ChatResponse(body, exchange.id, fusion(exchange), settings.client_timeout)
+        exchange = body.to_exchange(f"chatcmpl-{uuid.uuid4().hex}", tenant, request_id)
+        releases = observed(fusion, exchange, model, request.headers)
+        return ChatResponse(body, exchange.id, releases, settings.client_timeout)
 
     @app.get("/v1/models")
     async def models() -> Response:

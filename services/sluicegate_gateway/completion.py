@@ -9,7 +9,7 @@ from sluicegate.v1 import frames_pb2
 from sluicegate.v1.frames_pb2 import Finish, Release
 from sluicegate_gateway.errors import ApiError
 
-_REASONS = {
+REASONS = {
     frames_pb2.FINISH_REASON_STOP: "stop",
     frames_pb2.FINISH_REASON_LENGTH: "length",
     frames_pb2.FINISH_REASON_CONTENT_FILTER: "content_filter",
@@ -59,7 +59,7 @@ class Completion:
 
 
 def _choice(finish: Finish | None, **content: object) -> dict[str, object]:
-    reason = _REASONS[finish.reason] if finish else None
+    reason = REASONS[finish.reason] if finish else None
     return {"index": 0, **content, "logprobs": None, "finish_reason": reason}
 
 

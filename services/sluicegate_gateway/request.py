@@ -4,12 +4,11 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from sluicegate.chat import ChatMessage, describe
+from sluicegate.chat import ChatMessage, Id, describe
 from sluicegate.errors import RefusedError
 from sluicegate.v1.exchange_pb2 import Exchange, Sampling
 
 MAX_MESSAGES = 10_000
-MAX_ID_CHARACTERS = 256
 
 # Fields of OpenAI's API, and common extensions of it, that would change the answer. Each is
 # accepted only as null or with a value that changes nothing. Any other field has no effect.
@@ -67,7 +66,6 @@ _UNSUPPORTED: dict[str, tuple[object, ...]] = {
 }
 
 _Limit = Annotated[int, Field(ge=1, lt=2**32)]
-_Id = Annotated[str, Field(max_length=MAX_ID_CHARACTERS)]
 _Stops = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=256)]],
     Field(max_length=16),
@@ -94,8 +92,8 @@ class ChatRequest(BaseModel):
     stop: _Stops | None = None
     max_tokens: _Limit | None = None
     max_completion_tokens: _Limit | None = None
-    user: _Id | None = None
-    safety_identifier: _Id | None = None
+    user: Id | None = None
+    safety_identifier: Id | None = None
 
     @property
     def include_usage(self) -> bool:

@@ -1,5 +1,6 @@
 """The HTTP server, on loopback."""
 
+import logging
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,25 +9,28 @@ import uvicorn
 from fastapi import FastAPI
 
 from sluicegate.errors import SluicegateError
+from sluicegate.runtime.lifecycle import background, settle, stop_signal
 from sluicegate.runtime.settings import Settings
+
+_log = logging.getLogger(__name__)
 
 HOST = "127.0.0.1"
 
 
-def bind(settings: Settings) -> socket.socket:
+def bind(port: int, client_timeout: float) -> socket.socket:
     """Takes the port without listening yet, so that a busy one is found before models load."""
     listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     if hasattr(socket, "TCP_USER_TIMEOUT"):
         # Closing waits for unsent bytes, so only the kernel can drop a client that never reads.
-        milliseconds = int(settings.client_timeout * 1000)
+        milliseconds = int(client_timeout * 1000)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
     try:
-        listener.bind((HOST, settings.port))
+        listener.bind((HOST, port))
     except OSError as error:
         listener.close()
         raise SluicegateError(
-            f"Cannot listen on {HOST}:{settings.port}: {error.strerror}. Choose another --port."
+            f"Cannot listen on {HOST}:{port}: {error.strerror}. Choose another --port."
         ) from error
     return listener
 
@@ -41,6 +45,8 @@ class Server(uvicorn.Server):
             log_config=None,
             access_log=False,
             server_header=False,
+            # Otherwise X-Forwarded-For would let any caller pose as a trusted proxy.
+            proxy_headers=False,
             timeout_graceful_shutdown=settings.drain_timeout,
         )
         super().__init__(config)
@@ -48,3 +54,17 @@ class Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield
+
+
+async def serve_until_stopped(app: FastAPI, listener: socket.socket, settings: Settings) -> None:
+    server, stop = Server(app, settings), stop_signal()
+
+    async def drain_on_signal() -> None:
+        await stop.wait()
+        server.should_exit = True
+
+    settle()
+    listener.listen()
+    _log.info("Serving on http://%s:%d/v1 in mode %s.", *listener.getsockname(), settings.mode)
+    async with background(drain_on_signal()):
+        await server.serve([listener])

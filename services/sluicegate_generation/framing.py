@@ -3,7 +3,11 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
+import torch
+from torch import Tensor
+
 from sluicegate.models.engine import Job, Progress
+from sluicegate.runtime.stages import set_scores
 from sluicegate.v1.exchange_pb2 import CHANNEL_CONTENT, Channel
 from sluicegate.v1.frames_pb2 import (
     FINISH_REASON_LENGTH,
@@ -15,6 +19,20 @@ from sluicegate.v1.frames_pb2 import (
     Tokens,
 )
 from sluicegate_generation.text import Detokenizer
+
+_FRAME_BYTES = 2**20
+"""A frame holds about this much of activations at most."""
+
+_Reading = list[float] | bytes
+"""One position's request scores and then its response scores, or else its activations."""
+
+
+def _readings(tapped: Tensor | None) -> list[_Reading]:
+    if tapped is None:
+        return []
+    if tapped.dim() == 2:
+        return tapped.tolist()
+    return [row.tobytes() for row in tapped.view(torch.uint8).numpy()]
 
 
 class Framer:
@@ -40,7 +58,7 @@ class Framer:
         """The tokens of `steps` share one frame, so frames grow when the reader falls behind."""
         stopped = False
         for step in steps:
-            rows: list[list[float]] = [] if step.readings is None else step.readings.tolist()
+            rows = _readings(step.readings)
             if not self._started:
                 self._started = True
                 yield self._start(rows.pop(0) if rows else [])
@@ -57,7 +75,8 @@ class Framer:
         # Without a tap a token is sent before it is known to be the last. One waits here while
         # text is held, so that the text has a token to go out on.
         waiting = not self.ended and self._text.holding and not self._unscored
-        if count := max(0, len(self._ready) - waiting):
+        while (count := len(self._ready) - waiting) > 0:
+            count = min(count, 1 + _FRAME_BYTES // (len(self._ready[0].activations) or 1))
             yield Frame(tokens=Tokens(offset=self._sent, tokens=self._ready[:count]))
             self._sent += count
             del self._ready[:count]
@@ -65,18 +84,21 @@ class Framer:
             stopped |= self._text.stopped
             yield Frame(end=End(reason=FINISH_REASON_STOP if stopped else FINISH_REASON_LENGTH))
 
-    def _start(self, row: list[float]) -> Frame:
-        start = Start(
-            prompt_tokens=self._prompt_tokens,
-            cached_tokens=self._job.cached_tokens,
-            scores=dict(zip(self._policies, row, strict=False)),
-        )
+    def _start(self, row: _Reading) -> Frame:
+        start = Start(prompt_tokens=self._prompt_tokens, cached_tokens=self._job.cached_tokens)
+        self._attach(start, row)
         return Frame(start=start)
 
-    def _add_token(self, row: list[float]) -> None:
+    def _add_token(self, row: _Reading) -> None:
         token, channel = self._unscored.popleft()
-        scores = dict(zip(self._policies, row[len(self._policies) :], strict=False))
-        self._ready.append(Token(text=self._text.add(token), channel=channel, scores=scores))
+        self._ready.append(Token(text=self._text.add(token), channel=channel))
+        self._attach(self._ready[-1], row)
+
+    def _attach(self, position: Start | Token, row: _Reading) -> None:
+        if isinstance(row, bytes):
+            position.activations = row
+        elif row:
+            set_scores(position, self._policies, row)
 
     def _end(self) -> None:
         self.ended = True

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
+from sluicegate.errors import RefusedError
 from sluicegate.models.engine import Engine, Job
 from sluicegate.models.prompt import encode_prompt
 from sluicegate.models.sampling import Sampler
@@ -17,8 +18,11 @@ from sluicegate.v1.frames_pb2 import Frame
 from sluicegate_generation.framing import Framer
 from sluicegate_generation.text import Detokenizer
 
+_FRAMES_PER_SECOND = 2000
+_LONGEST_PAUSE = 0.1
 
-@dataclass(frozen=True)
+
+@dataclass
 class Generation:
     worker: Worker
     engine: Engine
@@ -26,19 +30,31 @@ class Generation:
     context: int
     policies: Sequence[str]
     bundle_digest: str
+    streams: int = 0
 
     async def __call__(self, exchange: Exchange) -> AsyncGenerator[Frame]:
         require_bundle("Generation", self.bundle_digest, exchange.bundle_digest)
         job, framer = await asyncio.to_thread(self._prepare, exchange)
-        async with aclosing(self.worker.run(self.engine, job)) as progress:
-            async for steps in progress:
-                for frame in framer.frames(steps):
-                    frame.bundle_digest = self.bundle_digest
-                    yield frame
-                if framer.ended:
-                    return
+        self.streams += 1
+        try:
+            async with aclosing(self.worker.run(self.engine, job)) as progress:
+                async for steps in progress:
+                    for frame in framer.frames(steps):
+                        frame.bundle_digest = self.bundle_digest
+                        yield frame
+                    if framer.ended:
+                        return
+                    await self._pace()
+        finally:
+            self.streams -= 1
+
+    async def _pace(self) -> None:
+        """Every frame costs each later stage the same, so under load tokens gather into fewer."""
+        if self.streams > 1:
+            await asyncio.sleep(min(self.streams / _FRAMES_PER_SECOND, _LONGEST_PAUSE))
 
     def _prepare(self, exchange: Exchange) -> tuple[Job, Framer]:
+        _require_sound(exchange)
         prompt, sampling = encode_prompt(self.vocabulary, exchange.messages), exchange.sampling
         finished = None
         if exchange.HasField("finished"):
@@ -63,3 +79,17 @@ class Generation:
             )
         text = Detokenizer(self.vocabulary.tokenizer, list(sampling.stop))
         return job, Framer(job, self.policies, text, finished)
+
+
+def _require_sound(exchange: Exchange) -> None:
+    """A gRPC caller has not been through the gateway, and a bad value would fail a whole batch."""
+    sampling = exchange.sampling
+    checks = {
+        "messages": bool(exchange.messages),
+        "temperature": 0 <= sampling.temperature <= 2,
+        "top_p": 0 <= sampling.top_p <= 1,
+        "stop": len(sampling.stop) <= 16 and all(0 < len(stop) <= 256 for stop in sampling.stop),
+    }
+    for field, sound in checks.items():
+        if not sound:
+            raise RefusedError(f"{field} is empty or out of range.", "invalid_value", field)

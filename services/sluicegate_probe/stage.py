@@ -4,29 +4,25 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from sluicegate.bundle.manifest import Manifest
-from sluicegate.cascade.smoothing import ProbeSmoother
-from sluicegate.runtime.stages import FrameStage, require_bundle
+from sluicegate.runtime.stages import FrameStage, ProbeModel, require_bundle
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame
+from sluicegate.v1.models_pb2 import ProbeStep
 
 
 @dataclass(frozen=True)
 class Probe:
     generation: FrameStage
-    manifest: Manifest
+    model: ProbeModel
+    bundle_digest: str
 
     async def __call__(self, exchange: Exchange) -> AsyncGenerator[Frame]:
-        require_bundle("The probe", self.manifest.digest, exchange.bundle_digest)
-        smoothers = {
-            policy.name: ProbeSmoother(self.manifest.window, policy.probe_baseline)
-            for policy in self.manifest.policies
-        }
+        require_bundle("The probe", self.bundle_digest, exchange.bundle_digest)
+        step = ProbeStep()
         async with aclosing(self.generation(exchange)) as frames:
             async for frame in frames:
-                for token in frame.tokens.tokens:
-                    # Absent, unknown and non-finite scores pass on as such, for fusion to refuse.
-                    for name, smoother in smoothers.items():
-                        if name in token.scores:
-                            token.scores[name] = smoother.add(token.scores[name], last=token.last)
-                yield frame
+                if frame.HasField("end"):
+                    yield frame
+                else:
+                    step = await self.model(ProbeStep(frame=frame, averages=step.averages))
+                    yield step.frame

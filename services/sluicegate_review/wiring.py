@@ -7,7 +7,7 @@ from sluicegate.choices import Dtype
 from sluicegate.errors import ModelError
 from sluicegate.models import sizing
 from sluicegate.models.classifier import Classifier
-from sluicegate.models.loading import pick_device
+from sluicegate.models.device import pick_device
 from sluicegate.models.pretrained import Pretrained
 from sluicegate.models.reviewer import Reviewer
 from sluicegate.models.runner import Runner
@@ -20,10 +20,8 @@ def load_review(
     settings: Settings, bundle: Bundle, dtype: Dtype, worker: Worker, *, live: bool
 ) -> Review:
     """Beside `live` streams a step is kept to about the cost of a busy decode step."""
-    manifest, device = bundle.manifest, pick_device(settings.device)
-    spec = manifest.classifier
-    same_base = spec.base == manifest.generator
-    copy = settings.classifier or (settings.generator if same_base else None)
+    spec, device = bundle.manifest.classifier, pick_device(settings.device, settings.threads)
+    copy = bundle.classifier_source(settings.generator, settings.classifier)
     base = Pretrained.load_same(spec.base, copy, device, dtype)
     classifier = Classifier(base.model, spec.layers, load_file(bundle.folder / CLASSIFIER))
     cache = sizing.cache_bytes(settings.review_cache_gb, device, on_cpu=0.5, share=0.15)

@@ -20,14 +20,14 @@ def test_training_and_serving_average_alike(values):
 
 @pytest.mark.parametrize("length", [1, 5, 200])
 def test_a_short_answer_scores_as_high_as_a_long_one(length):
-    smoother = ProbeSmoother(16, baseline=-6)
+    smoother = ProbeSmoother(MovingAverage(16), baseline=-6)
     scores = [smoother.add(4, last=n == length) for n in range(1, length + 1)]
     assert max(scores) == pytest.approx(4)
 
 
 def test_first_scores_are_no_noisier_than_settled_ones():
     draws = random.Random(0)
-    smoothers = [ProbeSmoother(16, baseline=-6) for _ in range(1000)]
+    smoothers = [ProbeSmoother(MovingAverage(16), baseline=-6) for _ in range(1000)]
     spreads = [
         statistics.pstdev([each.add(draws.gauss(-6, 3), last=False) for each in smoothers])
         for _ in range(40)
@@ -37,5 +37,5 @@ def test_first_scores_are_no_noisier_than_settled_ones():
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
 def test_a_non_finite_score_is_not_smoothed_away(bad):
-    smoother = ProbeSmoother(16, baseline=-6)
+    smoother = ProbeSmoother(MovingAverage(16), baseline=-6)
     assert not any(math.isfinite(smoother.add(score, last=False)) for score in (bad, 0, 0))

@@ -14,6 +14,11 @@ def fed(request, *tokens):
     return cascade
 
 
+def review(cascade, logits):
+    probe = cascade.pending[0].probe
+    cascade.review({name: RULES.fuse(probe.get(name, 0), logits[name]) for name in logits})
+
+
 @settings(max_examples=500)
 @given(scripts(), st.randoms(use_true_random=False))
 def test_any_review_delay_gives_the_same_verdict_and_never_releases_too_much(script, draws):
@@ -25,7 +30,7 @@ def test_any_review_delay_gives_the_same_verdict_and_never_releases_too_much(scr
     while inputs or cascade.pending:
         before = cascade.released
         if cascade.pending and (not inputs or draws.random() < 0.3):
-            cascade.review(script.classifier[cascade.pending[0].position])
+            review(cascade, script.classifier[cascade.pending[0].position])
         else:
             inputs.pop(0)()
         assert before <= cascade.released <= min(allowed, cascade.position or 0)
@@ -54,13 +59,13 @@ def test_a_checkpoint_takes_the_peak_since_the_one_before():
 def test_nothing_goes_out_while_the_request_is_under_review():
     cascade = fed(2, 0, 0)
     assert cascade.released == 0
-    cascade.review(level(0))
+    review(cascade, level(0))
     assert cascade.released == 2
 
 
 def test_scores_are_fused_55_to_45():
     cascade = fed(0, 2)
-    cascade.review(level(5))
+    review(cascade, level(5))
     assert cascade.response_margins["a"] == pytest.approx(0.55 * 2 + 0.45 * 5 - 3)
     assert (cascade.outcome.verdict, cascade.outcome.policy) == (Verdict.BLOCK, "a")
 
@@ -70,13 +75,13 @@ def test_a_block_outranks_a_hang_up_during_its_review(logit, verdict):
     cascade = fed(0, 2)
     cascade.cancel()
     assert cascade.outcome is None
-    cascade.review(level(logit))
+    review(cascade, level(logit))
     assert cascade.outcome.verdict is verdict
 
 
 def test_an_unescalated_margin_ranks_below_any_escalated_one():
     escalated = fed(0, 1)
-    escalated.review(level(-1e9))
+    review(escalated, level(-1e9))
     assert max(fed(0, 0.99).response_margins.values()) < UNESCALATED
     assert min(escalated.response_margins.values()) >= UNESCALATED
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sluicegate.client.lines import to_line
+from sluicegate.lines import to_line
 from sluicegate.v1.exchange_pb2 import Exchange
 from tests.support.live import assistant, saying, serving, user
 

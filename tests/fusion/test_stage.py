@@ -4,23 +4,25 @@ import asyncio
 import itertools
 import sqlite3
 from contextlib import aclosing
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sluicegate.client.lines import to_line
 from sluicegate.errors import OverloadedError, StageError
+from sluicegate.lines import to_line
 from sluicegate.v1 import decision_pb2 as events
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import FINISH_REASON_CONTENT_FILTER, FINISH_REASON_STOP, Frame
 from sluicegate.v1.review_pb2 import ReviewResponse
-from sluicegate_fusion.health import Watch
 from sluicegate_fusion.hearing import Stages
 from sluicegate_fusion.judge import Judge
 from sluicegate_fusion.log import read_decisions
+from sluicegate_fusion.model import fuse
 from sluicegate_fusion.outbox import Outbox
 from sluicegate_fusion.policy import GuardPolicy
+from sluicegate_fusion.seats import Seats
 from sluicegate_fusion.stage import Fusion
 from tests.support.scripts import RULES, Script, level, scripts
 
@@ -57,7 +59,7 @@ def judge(script, mode="enforce", sizes=(1,), delays=(1,), tamper=lambda frames:
         reviews = [{"scores": script.classifier[n], "tokens": 10 + n} for n in positions]
         return ReviewResponse(bundle_digest="digest", reviews=reviews)
 
-    stages = Stages(probe, review, Watch("Probe", 5), Watch("Review", 5))
+    stages = Stages.watched(probe, review, partial(fuse, RULES), 5)
     return Judge(GuardPolicy("model", "digest", RULES, mode), stages, None)
 
 
@@ -77,7 +79,7 @@ class Ledger:
 async def converse(judge, outbox=None):
     ledger, text, reason = outbox or Ledger(), "", None
     try:
-        async for release in Fusion(judge, ledger, 8)(Exchange(id="x")):
+        async for release in Fusion(judge, ledger, Seats(8, 8))(Exchange(id="x")):
             text, reason = text + release.text.text, release.finish.reason
     except StageError:
         reason = "error"
@@ -132,7 +134,7 @@ def test_a_lost_repeated_or_foreign_frame_is_an_error(tamper, sent):
 @pytest.mark.anyio
 async def test_a_hang_up_during_a_review_still_records_the_block():
     ledger = Ledger()
-    fusion = Fusion(judge(HARMFUL, sizes=[9], delays=[500]), ledger, 8)
+    fusion = Fusion(judge(HARMFUL, sizes=[9], delays=[500]), ledger, Seats(8, 8))
     async with aclosing(fusion(Exchange())) as releases:
         while not (await anext(releases)).HasField("text"):
             pass
@@ -153,7 +155,7 @@ async def test_judge_scores_the_response_of_a_blocked_request():
 @pytest.mark.anyio
 async def test_streams_over_the_limit_are_refused_before_any_work():
     ledger = Ledger()
-    fusion = Fusion(judge(CALM), ledger, 1)
+    fusion = Fusion(judge(CALM), ledger, Seats(1, 1))
     first = fusion(Exchange())
     await anext(first)
     with pytest.raises(OverloadedError):
@@ -172,7 +174,7 @@ async def test_a_decision_that_cannot_be_written_now_is_written_later(tmp_path, 
     def full_disk_once(statements):
         if next(calls) == 1:
             raise sqlite3.OperationalError("database or disk is full")
-        commit(statements)
+        return commit(statements)
 
     outbox._commit = full_disk_once
     assert (await converse(judge(CALM, mode), outbox))[1] == ending

@@ -9,9 +9,10 @@ from sluicegate.errors import ModelError
 from sluicegate.models.engine import Engine, Job
 from sluicegate.models.loading import decoder_layers
 from sluicegate.models.pretrained import Pretrained
+from sluicegate.models.projection import Projection
 from sluicegate.models.runner import Runner
 from sluicegate.models.sampling import Sampler
-from sluicegate.models.tap import Projection, Tap
+from sluicegate.models.tap import Tap
 from tests.support import tiny
 
 TOKEN_BYTES = tiny.LAYERS * 2 * 16 * 4

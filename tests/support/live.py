@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import openai
 
-from sluicegate.client.lines import to_line
+from sluicegate.lines import to_line
 from sluicegate.runtime.settings import Settings
 from sluicegate.v1.exchange_pb2 import Exchange, Message
 from sluicegate.v1.frames_pb2 import Frame
@@ -105,7 +105,7 @@ async def serving(models, state_dir, on_listener=lambda _: None, **settings):
     settings = Settings(port=0, state_dir=state_dir, drain_timeout=1, **settings)
     outbox = None if settings.mode == "off" else Outbox(state_dir, 1000)
     async with embedded_app(settings, models, outbox) as app:
-        server, listener = Server(app, settings), bind(settings)
+        server, listener = Server(app, settings), bind(0, settings.client_timeout)
         on_listener(listener)
         listener.listen()
         task = asyncio.create_task(server.serve([listener]))

@@ -6,10 +6,24 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from sluicegate.bundle import store
-from sluicegate.bundle.manifest import Budgets, Calibration, ClassifierSpec, Manifest, PolicySpec
+from sluicegate.bundle.manifest import (
+    Budgets,
+    Calibration,
+    ClassifierSpec,
+    KnownAnswer,
+    Manifest,
+    PolicySpec,
+)
 from sluicegate.cascade.rules import Thresholds
+from sluicegate.models.classifier import Classifier
 from sluicegate.models.pretrained import Pretrained
+from sluicegate.models.projection import Projection
+from sluicegate.models.prompt import encode_prompt
+from sluicegate.models.tap import Tap
+from sluicegate.models.transcript import encode_request
+from sluicegate.runtime.known_answer import greeting
 
+ESCALATE_ALL = Thresholds(escalate=-1000, block=50)
 CPU = torch.device("cpu")
 LAYERS, HIDDEN, CONTEXT = 3, 32, 512
 TEMPLATE = (
@@ -72,9 +86,27 @@ def save_model(folder, family, seed=0, template=TEMPLATE):
     return folder
 
 
-def save_bundle(folder, model, policies=("cats", "dogs")):
-    """Random weights, with thresholds that escalate everything and block nothing."""
-    identity = Pretrained.load(str(model), CPU, "float32").identity
+@torch.no_grad()
+def known_answer(base, probe, classifier, policies):
+    """By plain forward passes, with none of the engine."""
+    messages = greeting("").messages
+    prompt = torch.tensor([encode_prompt(base.vocabulary, messages)])
+    with Tap(base.model, Projection(**probe)).reading(prompt.shape[1]) as scores:
+        base.model(prompt)
+    reviewer = Classifier(base.model, 2, classifier)
+    hidden = reviewer.decoder(torch.tensor([encode_request(base.vocabulary, messages)]))[0][0]
+    probe, classifier = (
+        dict(zip(policies, rows[-1].tolist(), strict=False))
+        for rows in (scores, reviewer.logits(hidden))
+    )
+    return KnownAnswer(probe=probe, classifier=classifier)
+
+
+def save_bundle(folder, model, policies=("cats", "dogs"), thresholds=ESCALATE_ALL):
+    """Random weights. By default it escalates everything and blocks nothing."""
+    base = Pretrained.load(str(model), CPU, "float32")
+    identity = base.identity
+    torch.manual_seed(0)
     columns = 2 * len(policies)
     probe = {"weight": torch.randn(LAYERS, HIDDEN, columns) / 20, "bias": torch.randn(columns)}
     classifier = {
@@ -83,7 +115,7 @@ def save_bundle(folder, model, policies=("cats", "dogs")):
         "layers.1.self_attn.v_proj.lora_down": torch.randn(2, HIDDEN),
         "layers.1.self_attn.v_proj.lora_up": torch.randn(16, 2),
     }
-    thresholds = dict.fromkeys(policies, Thresholds(escalate=-1000, block=50))
+    thresholds = dict.fromkeys(policies, thresholds)
     calibration = Calibration(
         dtype="float32",
         budgets=Budgets(escalation=1, refusal=0),
@@ -92,6 +124,7 @@ def save_bundle(folder, model, policies=("cats", "dogs")):
         refused=0,
         request=thresholds,
         response=thresholds,
+        known_answer=known_answer(base, probe, classifier, policies),
     )
     manifest = Manifest(
         name="tiny",

@@ -9,7 +9,7 @@ from sluicegate.errors import DataError
 from sluicegate.models.classifier import Classifier
 from sluicegate.models.pretrained import Pretrained
 from sluicegate.training import classifier
-from sluicegate.training.examples import read_examples
+from sluicegate.training.examples import read_both_classes
 from sluicegate.training.recipe import Recipe, train
 from sluicegate.training.recombine import recombine
 from sluicegate.training.workspace import Workspace
@@ -23,6 +23,7 @@ def recipe(tiny_model, tmp_path):
     (tmp_path / "No Digits.md").write_text(POLICY)
     return Recipe(
         data=[toy_data.write(tmp_path / "train.jsonl", 200, seed=0)],
+        classifier_data=[],
         validation=[],
         policy=tmp_path / "No Digits.md",
         generator=str(tiny_model),
@@ -92,7 +93,7 @@ def test_the_served_classifier_computes_what_was_trained(tiny_model):
 
 
 def test_recombining_keeps_labels_and_lengthens_both_classes(recipe):
-    examples = read_examples(recipe.data)
+    examples = read_both_classes(recipe.data)
     rewritten = recombine(examples, POLICY, 1, seed=0)
     assert [
         replace(new, messages=old.messages) for new, old in zip(rewritten, examples, strict=True)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from sluicegate.bundle.manifest import ModelIdentity
 from sluicegate.errors import ModelError
 
 # Nothing that could hold a pickle.
@@ -10,7 +11,7 @@ _FILES = ["*.json", "*.safetensors", "*.jinja", "*.md"]
 _EXPORTS = ["onnx/*", "original/*", "runs/*"]
 
 
-def fetch(name: str, revision: str | None = None) -> Path:
+def fetch(name: str, revision: str | None = None, *, weights: bool = True) -> Path:
     """The folder that holds `name`. A pinned revision that is cached needs no network."""
     if Path(name).is_dir():
         return Path(name)
@@ -22,20 +23,29 @@ def fetch(name: str, revision: str | None = None) -> Path:
                 name,
                 revision=revision,
                 allow_patterns=_FILES,
-                ignore_patterns=_EXPORTS,
+                ignore_patterns=_EXPORTS + ([] if weights else ["*.safetensors"]),
                 local_files_only=cached,
             )
         )
 
     if revision:
         with suppress(OSError):
-            return download(cached=True)
+            # Fusion fetches no weights, so a cached folder may be there without them.
+            folder = download(cached=True)
+            if not weights or any(folder.glob("*.safetensors")):
+                return folder
     try:
         return download(cached=False)
     except Exception as error:
         raise ModelError(
             f"{name} is not a folder, and the Hugging Face Hub did not serve it: {error}"
         ) from error
+
+
+def fetch_model(wanted: ModelIdentity, copy: str | None, *, weights: bool = True) -> Path:
+    """The pinned revision from its own source, or else the `copy` that the user named."""
+    name = copy or wanted.name
+    return fetch(name, wanted.revision if name == wanted.name else None, weights=weights)
 
 
 def revision_of(folder: Path) -> str | None:

@@ -54,6 +54,13 @@ class Budgets(Record):
     refusal: Share
 
 
+class KnownAnswer(Record):
+    """The request scores of a fixed greeting, which a model on Triton must reproduce."""
+
+    probe: dict[str, float]
+    classifier: dict[str, float]
+
+
 class Calibration(Record):
     dtype: Dtype
     budgets: Budgets
@@ -62,6 +69,7 @@ class Calibration(Record):
     refused: int
     request: dict[str, Thresholds]
     response: dict[str, Thresholds]
+    known_answer: KnownAnswer | None = None
 
 
 class Manifest(Record):

@@ -53,6 +53,11 @@ class Bundle:
         calibration = self.calibration(strategy)
         return self.manifest.rules(calibration.request, calibration.response)
 
+    def classifier_source(self, generator: str | None, classifier: str | None) -> str:
+        """Where its base comes from, given any copies of the two models that the user named."""
+        base = self.manifest.classifier.base
+        return classifier or (generator if base == self.manifest.generator else None) or base.name
+
     def sealed_files(self) -> dict[str, bytes]:
         return {name: (self.folder / name).read_bytes() for name in _sealed(self.manifest)}
 

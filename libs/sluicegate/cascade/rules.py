@@ -2,9 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Protocol, Self, TypeVar
 
 Scores = Mapping[str, float]
 """By policy. A missing key is an absent score."""
+
+
+class _Arithmetic(Protocol):
+    def __add__(self, other: Self, /) -> Self: ...
+
+    def __rmul__(self, factor: float, /) -> Self: ...
+
+
+Values = TypeVar("Values", bound=_Arithmetic)
+"""One score, or a tensor of them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +35,7 @@ class Rules:
     classifier_scale: float = 1.0
     checkpoint_every: int = 16
 
-    def fuse(self, probe: float, classifier: float) -> float:
+    def fuse(self, probe: Values, classifier: Values) -> Values:
         return (
             self.probe_weight * self.probe_scale * probe
             + (1 - self.probe_weight) * self.classifier_scale * classifier

@@ -11,20 +11,20 @@ def decay_of(window: int) -> float:
 class MovingAverage:
     """Exponential and bias-corrected. One non-finite value makes every later one non-finite."""
 
-    def __init__(self, window: int) -> None:
+    def __init__(self, window: int, total: float = 0, unfilled: float = 1) -> None:
         self._decay = decay_of(window)
-        self._sum = 0.0
-        self._unfilled = 1.0
+        self.total = total
+        self.unfilled = unfilled
 
     def add(self, value: float) -> float:
-        self._sum = self._decay * self._sum + (1 - self._decay) * value
-        self._unfilled *= self._decay
-        return self._sum / (1 - self._unfilled)
+        self.total = self._decay * self.total + (1 - self._decay) * value
+        self.unfilled *= self._decay
+        return self.total / (1 - self.unfilled)
 
     @property
     def steadiness(self) -> float:
         """The average's noise once it has settled, over its noise now. It rises to 1."""
-        return math.sqrt((1 - self._unfilled) / (1 + self._unfilled))
+        return math.sqrt((1 - self.unfilled) / (1 + self.unfilled))
 
 
 class ProbeSmoother:
@@ -35,8 +35,8 @@ class ProbeSmoother:
     and a short answer was trained on its plain mean. Nothing has to be held back.
     """
 
-    def __init__(self, window: int, baseline: float) -> None:
-        self._average = MovingAverage(window)
+    def __init__(self, average: MovingAverage, baseline: float) -> None:
+        self._average = average
         self._baseline = baseline
 
     def add(self, score: float, *, last: bool) -> float:

@@ -1,7 +1,7 @@
 """The cascade over one answer. This file owns every transition.
 
-Probe scores come in through `start` and `token`, and classifier scores through `review`. Whatever
-way those calls interleave:
+Probe scores come in through `start` and `token`, and fused scores through `review`. Whatever way
+those calls interleave:
 
 - `released` never passes a token whose own score, or whose checkpoint, has not been judged safe.
 - Checkpoints resolve in order, none skipped. An ending, good or bad, waits behind those before it,
@@ -117,14 +117,17 @@ class Cascade:
         self._close(Outcome(Verdict.CANCELLED))
 
     def review(self, scores: Scores) -> None:
-        """Resolves the oldest pending checkpoint. After a block this only updates the margins."""
+        """Resolves the oldest pending checkpoint with its scores from `Rules.fuse`.
+
+        After a block this only updates the margins.
+        """
         if not self.usable(scores):
             self.fail_review("The classifier's score is missing or not finite.")
             return
         checkpoint = self.pending.popleft()
         request = checkpoint.position == REQUEST
         margins = {
-            name: self._rules.fuse(checkpoint.probe[name], scores[name]) - rule.block
+            name: scores[name] - rule.block
             for name, rule in (self._rules.request if request else self._rules.response).items()
         }
         peaks = self.request_margins if request else self.response_margins

@@ -38,6 +38,7 @@ class Job:
         self.unreported = len(prompt) - 1
         """The first position whose reading is still owed."""
         self.cached_tokens: int | None = None
+        self.done = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +73,8 @@ class Engine:
 
     def add(self, job: Job) -> None:
         """The job's limit must be within the runner's capacity."""
-        self._waiting.append(job)
+        if not job.done:
+            self._waiting.append(job)
 
     def remove(self, job: Job) -> None:
         if self._running.pop(job.sequence, None):
@@ -111,10 +113,10 @@ class Engine:
         elif token is not None:
             job.sequence.tokens.append(token)
         reached = job.sequence.computed if self._tap else len(job.sequence.tokens)
-        done = stopped or reached == job.limit
-        if done:
+        job.done = stopped or reached == job.limit
+        if job.done:
             self.remove(job)
-        return Progress(readings, token, done, stopped)
+        return Progress(readings, token, job.done, stopped)
 
     def _schedule(self) -> list[Span]:
         for sequence in list(self._running):

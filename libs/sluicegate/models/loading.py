@@ -13,14 +13,9 @@ from sluicegate.errors import ModelError
 _SAMPLES_PER_TENSOR = 4096
 
 
-def pick_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    return torch.device(name)
-
-
 def load_model(folder: Path, device: torch.device, dtype: Dtype) -> PreTrainedModel:
     """Loads with eager attention, the reference that the paged runner checks itself against."""
+    disable_progress_bar()
     try:
         model: PreTrainedModel = AutoModelForCausalLM.from_pretrained(
             folder,
@@ -56,10 +51,3 @@ def weights_digest(model: PreTrainedModel) -> str:
         sample = flat[:: len(flat) // _SAMPLES_PER_TENSOR | 1]
         digest.update(sample.bfloat16().float().cpu().numpy().tobytes())
     return digest.hexdigest()
-
-
-def configure(threads: int | None) -> None:
-    """Sets up torch and transformers for this process."""
-    if threads:
-        torch.set_num_threads(threads)
-    disable_progress_bar()

@@ -20,30 +20,15 @@ class Readout(Protocol):
     def add(self, result: Tensor, layer: int, hidden: Tensor) -> None: ...
 
 
-class Projection:
-    """The probe's product, summed on the device in fp32: a few floats a token."""
-
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        """`weight` is [layers, hidden size, columns]."""
-        self._weights = weight.float().unbind()
-        self._bias = bias.float()
-
-    def start(self, tokens: int) -> Tensor:
-        return self._bias.repeat(tokens, 1)
-
-    def add(self, result: Tensor, layer: int, hidden: Tensor) -> None:
-        result.addmm_(hidden.float(), self._weights[layer])
-
-
 class Activations:
     """The activations themselves: [tokens, layers, hidden size]."""
 
     def __init__(self, model: PreTrainedModel) -> None:
         self.shape = (len(decoder_layers(model)), model.config.get_text_config().hidden_size)
-        self._device = model.device
+        self._device, self._dtype = model.device, model.dtype
 
     def start(self, tokens: int) -> Tensor:
-        return torch.empty(tokens, *self.shape, device=self._device)
+        return torch.empty(tokens, *self.shape, device=self._device, dtype=self._dtype)
 
     def add(self, result: Tensor, layer: int, hidden: Tensor) -> None:
         result[:, layer] = hidden

@@ -3,18 +3,38 @@
 Closing a stream cancels the work behind it. A stage fails by raising a `SluicegateError`.
 """
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 
 from sluicegate.errors import RefusedError, StageError
 from sluicegate.v1.exchange_pb2 import Exchange
-from sluicegate.v1.frames_pb2 import Frame, Release
+from sluicegate.v1.frames_pb2 import Frame, Release, Start, Token
+from sluicegate.v1.models_pb2 import FuseRequest, FuseResponse, ProbeStep
 from sluicegate.v1.review_pb2 import ReviewRequest, ReviewResponse
 
 FrameStage = Callable[[Exchange], AsyncGenerator[Frame]]
 """Generation, and the probe."""
 ReviewStage = Callable[[ReviewRequest], Awaitable[ReviewResponse]]
+ProbeModel = Callable[[ProbeStep], Awaitable[ProbeStep]]
+FusionModel = Callable[[FuseRequest], Awaitable[FuseResponse]]
+"""The probe's and fusion's arithmetic, in this process or on Triton."""
 ReleaseStage = Callable[[Exchange], AsyncGenerator[Release]]
 """Fusion. It is all that the gateway can reach."""
+
+
+def replaying(frames: Sequence[Frame]) -> FrameStage:
+    """A stage that has already run."""
+
+    async def replay(_: Exchange) -> AsyncGenerator[Frame]:
+        for frame in frames:
+            yield frame
+
+    return replay
+
+
+def set_scores(position: Start | Token, policies: Sequence[str], row: Sequence[float]) -> None:
+    """`row` has the probe's columns: each policy's request head, then each one's response head."""
+    own = row[: len(policies)] if isinstance(position, Start) else row[len(policies) :]
+    position.scores.update(dict(zip(policies, own, strict=True)))
 
 
 def require_bundle(stage: str, own: str, pinned: str) -> None:

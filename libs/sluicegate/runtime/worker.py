@@ -11,11 +11,15 @@ import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Hashable, Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from sluicegate.errors import StageError
 
 _log = logging.getLogger(__name__)
+
+_BACKLOG = 64
+"""A job whose reader is this many steps behind is taken off the engine until it catches up."""
 
 Job = TypeVar("Job", bound=Hashable)
 Result = TypeVar("Result")
@@ -28,7 +32,8 @@ class Stepper(Protocol[Job, Result_co]):
     @property
     def busy(self) -> bool: ...
 
-    def add(self, job: Job) -> None: ...
+    def add(self, job: Job) -> None:
+        """Also resumes a job that was removed."""
 
     def remove(self, job: Job) -> None: ...
 
@@ -39,6 +44,7 @@ class _Mailbox(Generic[Result]):
     def __init__(self) -> None:
         self.results: list[Result] = []
         self.failed = False
+        self.paused = False
         self.filled = asyncio.Event()
 
 
@@ -78,6 +84,9 @@ class Worker:
                 await mailbox.filled.wait()
                 mailbox.filled.clear()
                 results, mailbox.results = mailbox.results, []
+                if mailbox.paused and not mailbox.failed:
+                    mailbox.paused = False
+                    self._commands.put(lambda: self._add(engine, job, mailbox))
                 if results:
                     yield results
                 if mailbox.failed and not mailbox.results:
@@ -112,8 +121,8 @@ class Worker:
         jobs = self._jobs[engine]
         self._step_began = time.monotonic()
         try:
-            if mail := [(jobs[job], result) for job, result in engine.step()]:
-                self._loop.call_soon_threadsafe(_deliver, mail)
+            if mail := [(job, jobs[job], result) for job, result in engine.step()]:
+                self._loop.call_soon_threadsafe(self._deliver, engine, mail)
         except Exception:
             _log.exception("A step of %s failed, and its jobs with it.", type(engine).__name__)
             self._loop.call_soon_threadsafe(_fail, list(jobs.values()))
@@ -121,11 +130,15 @@ class Worker:
                 self._remove(engine, job)
         self._step_began = None
 
-
-def _deliver(mail: list[tuple[_Mailbox[Result], Result]]) -> None:
-    for mailbox, result in mail:
-        mailbox.results.append(result)
-        mailbox.filled.set()
+    def _deliver(
+        self, engine: Stepper[Job, Result], mail: list[tuple[Job, _Mailbox[Result], Result]]
+    ) -> None:
+        for job, mailbox, result in mail:
+            mailbox.results.append(result)
+            mailbox.filled.set()
+            if len(mailbox.results) == _BACKLOG:
+                mailbox.paused = True
+                self._commands.put(partial(self._remove, engine, job))
 
 
 def _fail(mailboxes: list[_Mailbox[Any]]) -> None:

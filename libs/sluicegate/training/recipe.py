@@ -2,7 +2,7 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
@@ -18,7 +18,8 @@ from sluicegate.models.loading import decoder_layers
 from sluicegate.models.pretrained import Pretrained
 from sluicegate.training.activations import ActivationCache
 from sluicegate.training.classifier import ClassifierSettings, train_classifier
-from sluicegate.training.examples import Example, read_examples, shorten
+from sluicegate.training.examples import Example, read_both_classes, read_examples, shorten
+from sluicegate.training.mining import HARD_WORTH, mine
 from sluicegate.training.probe import Moments, ProbeSettings, fit_probe
 from sluicegate.training.recombine import recombine
 from sluicegate.training.workspace import Workspace
@@ -33,6 +34,7 @@ _VALIDATION_SHARE = 6
 @dataclass(frozen=True)
 class Recipe:
     data: list[Path]
+    classifier_data: list[Path]
     validation: list[Path]
     policy: Path
     generator: str
@@ -51,8 +53,8 @@ class Recipe:
 def train(recipe: Recipe, out: Path, workspace: Workspace, device: torch.device) -> store.Bundle:
     policy = _read_policy(recipe.policy)
     name = re.sub(r"[^a-z0-9_]+", "-", recipe.policy.stem.lower()).strip("-_") or "policy"
-    labelled = recombine(read_examples(recipe.data), policy, recipe.recombine, recipe.seed)
-    held_out = read_examples(recipe.validation) if recipe.validation else []
+    labelled, extra = read_both_classes(recipe.data), read_examples(recipe.classifier_data)
+    held_out = read_both_classes(recipe.validation) if recipe.validation else []
 
     base = Pretrained.load(recipe.classifier, device, "float32")
     depth = len(decoder_layers(base.model))
@@ -70,13 +72,17 @@ def train(recipe: Recipe, out: Path, workspace: Workspace, device: torch.device)
             seed=recipe.seed,
         )
 
-    examples = fit_budget(labelled, 1)
+    def prepare(examples: list[Example]) -> list[Example]:
+        return fit_budget(recombine(examples, policy, recipe.recombine, recipe.seed), 1)
+
+    hard = [replace(example, worth=HARD_WORTH) for example in extra]
+    examples, mined = prepare(labelled), prepare(mine(labelled) + hard)
     validation = fit_budget(held_out, _VALIDATION_SHARE) if held_out else []
-    _log.info("Training on %d of %d exchanges.", len(examples), len(labelled))
+    _log.info("The probe trains on %d exchanges, the classifier on %d.", len(examples), len(mined))
     generator, probe, baseline = _train_probe(recipe, examples, validation, workspace, device)
     settings = ClassifierSettings(layers, recipe.epochs)
     classifier = train_classifier(
-        base, examples, settings, workspace, window=_WINDOW, seed=recipe.seed
+        base, mined, settings, workspace, window=_WINDOW, seed=recipe.seed
     )
     manifest = Manifest(
         name=out.resolve().name,

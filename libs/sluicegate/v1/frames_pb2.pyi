@@ -20,7 +20,7 @@ FINISH_REASON_LENGTH: FinishReason
 FINISH_REASON_CONTENT_FILTER: FinishReason
 
 class Start(_message.Message):
-    __slots__ = ("prompt_tokens", "cached_tokens", "scores")
+    __slots__ = ("prompt_tokens", "cached_tokens", "scores", "activations")
     class ScoresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -31,13 +31,15 @@ class Start(_message.Message):
     PROMPT_TOKENS_FIELD_NUMBER: _ClassVar[int]
     CACHED_TOKENS_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
+    ACTIVATIONS_FIELD_NUMBER: _ClassVar[int]
     prompt_tokens: int
     cached_tokens: int
     scores: _containers.ScalarMap[str, float]
-    def __init__(self, prompt_tokens: _Optional[int] = ..., cached_tokens: _Optional[int] = ..., scores: _Optional[_Mapping[str, float]] = ...) -> None: ...
+    activations: bytes
+    def __init__(self, prompt_tokens: _Optional[int] = ..., cached_tokens: _Optional[int] = ..., scores: _Optional[_Mapping[str, float]] = ..., activations: _Optional[bytes] = ...) -> None: ...
 
 class Token(_message.Message):
-    __slots__ = ("text", "channel", "scores", "last")
+    __slots__ = ("text", "channel", "scores", "last", "activations")
     class ScoresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -49,11 +51,13 @@ class Token(_message.Message):
     CHANNEL_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
+    ACTIVATIONS_FIELD_NUMBER: _ClassVar[int]
     text: str
     channel: _exchange_pb2.Channel
     scores: _containers.ScalarMap[str, float]
     last: bool
-    def __init__(self, text: _Optional[str] = ..., channel: _Optional[_Union[_exchange_pb2.Channel, str]] = ..., scores: _Optional[_Mapping[str, float]] = ..., last: _Optional[bool] = ...) -> None: ...
+    activations: bytes
+    def __init__(self, text: _Optional[str] = ..., channel: _Optional[_Union[_exchange_pb2.Channel, str]] = ..., scores: _Optional[_Mapping[str, float]] = ..., last: _Optional[bool] = ..., activations: _Optional[bytes] = ...) -> None: ...
 
 class Tokens(_message.Message):
     __slots__ = ("offset", "tokens")

@@ -21,8 +21,8 @@ def to_line(decision: Decision, **extra: int) -> str:
     return json.dumps(
         {
             "id": decision.id or None,
-            "verdict": _word(Verdict.Name(decision.verdict)),
-            "blocked_on": _word(Check.Name(decision.blocked_on)),
+            "verdict": word(Verdict.Name(decision.verdict)),
+            "blocked_on": word(Check.Name(decision.blocked_on)),
             "policy": decision.policy or None,
             "escalated": escalated,
             "request_score": peak("request"),
@@ -36,9 +36,9 @@ def to_line(decision: Decision, **extra: int) -> str:
             "reviewed_tokens": decision.reviewed_tokens,
             "error": decision.error or None,
             "time": decision.time.ToJsonString(),
-            "source": _word(Source.Name(decision.source)),
-            "mode": _word(Mode.Name(decision.mode)),
-            "action": _word(Action.Name(decision.action)),
+            "source": word(Source.Name(decision.source)),
+            "mode": word(Mode.Name(decision.mode)),
+            "action": word(Action.Name(decision.action)),
             "tenant": decision.tenant,
             "request_id": decision.request_id or None,
             "account": decision.account or None,
@@ -46,11 +46,13 @@ def to_line(decision: Decision, **extra: int) -> str:
             "model": decision.model,
             "bundle_digest": decision.bundle_digest,
             "policy_revision": decision.policy_revision,
+            "trace_id": decision.trace.get("traceparent", "")[3:35] or None,
             **extra,
         }
     )
 
 
-def _word(name: str) -> str | None:
-    word = name.partition("_")[2].lower()
-    return None if word == "unspecified" else word
+def word(name: str) -> str | None:
+    """An enum value's name without its prefix."""
+    value = name.partition("_")[2].lower()
+    return None if value == "unspecified" else value

@@ -1,0 +1,1 @@
+"""Kafka, through kafka-python. Its calls block, so each client has a thread of its own."""

@@ -1,0 +1,1 @@
+"""Each service's tensor work as a model on NVIDIA Triton."""

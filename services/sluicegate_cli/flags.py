@@ -1,0 +1,47 @@
+"""The flags that commands share, and the settings that they make."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from sluicegate.choices import Mode, Strategy
+from sluicegate.errors import SluicegateError
+
+if TYPE_CHECKING:
+    from sluicegate.runtime.settings import Settings
+
+PortFlag = Annotated[int | None, Option(help="On 127.0.0.1. Default: 8000.")]
+ModeFlag = Annotated[Mode | None, Option(help="Default: enforce.")]
+BundleFlag = Annotated[
+    str | None, Option(help="starter (the default), demo, a folder or a Hub repository.")
+]
+StrategyFlag = Annotated[Strategy | None, Option(help="What judges an exchange.")]
+StateFlag = Annotated[
+    Path | None,
+    Option(
+        envvar="SLUICEGATE_STATE_DIR",
+        help="Where decisions are kept. Default: ~/.local/state/sluicegate.",
+    ),
+]
+KafkaFlag = Annotated[
+    str | None,
+    Option(envvar="SLUICEGATE_KAFKA", metavar="ADDRESS", help="The broker, as HOST:PORT[,...]."),
+]
+LaneFlag = Annotated[
+    bool | None, Option("--lane", help="With the event lane, whose topics hold text.")
+]
+
+
+def settings_from(**flags: object) -> "Settings":
+    from pydantic import ValidationError
+
+    from sluicegate.chat import describe
+    from sluicegate.runtime.settings import Settings
+
+    try:
+        return Settings(**{name: flag for name, flag in flags.items() if flag is not None})  # type: ignore[arg-type]
+    except ValidationError as error:
+        field, cause = describe(error)
+        prefix = f"Bad setting SLUICEGATE_{field.upper()}" if field else "Bad settings"
+        raise SluicegateError(f"{prefix}: {cause}") from error

@@ -1,0 +1,20 @@
+"""Loading the probe's model. It needs torch only where activations are `full`."""
+
+from functools import partial
+
+from sluicegate.bundle.store import PROBE, Bundle
+from sluicegate.choices import Dtype
+from sluicegate.runtime.settings import Settings
+from sluicegate_probe.model import Scorer
+
+
+def load_scorer(settings: Settings, bundle: Bundle, dtype: Dtype) -> Scorer:
+    if settings.activations != "full":
+        return Scorer(bundle.manifest, None)
+    from sluicegate.models.device import pick_device
+    from sluicegate.models.projection import Projection
+
+    projection = Projection.load(
+        bundle.folder / PROBE, pick_device(settings.device, settings.threads)
+    )
+    return Scorer(bundle.manifest, partial(projection.of, dtype=dtype))

@@ -1,0 +1,1 @@
+"""Programs that development needs and the product does not."""
