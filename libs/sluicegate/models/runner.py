@@ -9,6 +9,7 @@ from transformers import PreTrainedModel
 from sluicegate.errors import ModelError
 from sluicegate.models import attention
 from sluicegate.models.blocks import BLOCK_TOKENS, BlockPool, Sequence
+from sluicegate.models.layout import lay_out_for_decoding
 from sluicegate.models.paging import PagedBatch, Pages, Span
 
 _CHECK_TOKENS = list(range(3, 9))
@@ -44,6 +45,7 @@ class Runner:
         tokens = torch.tensor([_CHECK_TOKENS], device=self.device)
         expected = model(input_ids=tokens, use_cache=False)[0][0, -1]
         attention.install(model)
+        lay_out_for_decoding(model)
         recorder = _ShapeRecorder()
         try:
             model(input_ids=tokens[:, :1], use_cache=False, batch=recorder)
