@@ -9,9 +9,9 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import engine, serving
+from benchmarks import engine, events, serving, shapes
 
-SUITES = {"serving": serving.run, "engine": engine.run}
+SUITES = {"serving": serving.run, "engine": engine.run, "shapes": shapes.run, "events": events.run}
 
 
 def main(

@@ -36,7 +36,7 @@ async def _ask(live: Live, prompt: str) -> tuple[int, float]:
     return 0 if blocked else usage["usage"]["completion_tokens"], events[1][0]
 
 
-async def _load(live: Live, batch: list[str], streams: int) -> tuple[float, float]:
+async def throughput(live: Live, batch: list[str], streams: int) -> tuple[float, float]:
     began, results = time.perf_counter(), []
     for start in range(0, len(batch), streams):
         results += await asyncio.gather(*(_ask(live, p) for p in batch[start : start + streams]))
@@ -57,7 +57,7 @@ async def _measure(rounds: int, folder: Path) -> list[Figure]:
         for round_, (streams, requests) in itertools.product(range(rounds), LOADS.items()):
             batch = list(itertools.islice(supply, requests))
             for mode in alternating(list(servers), round_):
-                rate, first = await _load(servers[mode][1], batch, streams)
+                rate, first = await throughput(servers[mode][1], batch, streams)
                 rates[mode, streams].append(rate)
                 firsts[mode, streams].append(1000 * first)
             if streams == 16:

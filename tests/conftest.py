@@ -5,10 +5,15 @@ from hypothesis import settings
 from sluicegate.runtime.settings import Settings
 from sluicegate_cli.embedded import load_models
 from tests.support import tiny
+from tests.support.kafka import secure_broker
 from tests.support.live import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="the fault runs at their full size")
 
 
 def pytest_runtest_setup(item):
@@ -28,6 +33,12 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    with secure_broker(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
 
 
 @pytest.fixture(scope="session")

@@ -4,11 +4,17 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
-from sluicegate.v1.exchange_pb2 import Message, ToolCall
+from sluicegate.v1.exchange_pb2 import Exchange, Message, ToolCall
 
 DEFAULT_TENANT = "default"
 MAX_ID_CHARACTERS = 256
 Id = Annotated[str, Field(max_length=MAX_ID_CHARACTERS)]
+
+
+def ids_fit(exchange: Exchange) -> bool:
+    """They go into its decision, and one that Kafka refused as too large would hold up the rest."""
+    ids = (exchange.id, exchange.tenant, exchange.account, exchange.request_id)
+    return max(map(len, ids)) <= MAX_ID_CHARACTERS
 
 
 def fold(word: object) -> object:

@@ -23,7 +23,7 @@ _LONGEST_BACKOFF = 10
 
 def _bind_to_parent() -> None:
     """Ctrl-C reaches the whole process group, and only the parent knows the order to stop in."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     if _prctl:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
@@ -34,6 +34,7 @@ class Child:
         self._command = command
         self._environment = {**os.environ, **environment}
         self._process: asyncio.subprocess.Process | None = None
+        self._output: int | None = None
         self._stopping = False
         self.died = asyncio.Event()
 
@@ -66,13 +67,15 @@ class Child:
             process.kill()
         await process.wait()
 
-    async def _start(self, **options: int) -> asyncio.subprocess.Process:
+    async def _start(self) -> asyncio.subprocess.Process:
         return await asyncio.create_subprocess_exec(
             *self._command,
             env=self._environment,
             stdin=asyncio.subprocess.DEVNULL,
             preexec_fn=_bind_to_parent,
-            **options,  # type: ignore[arg-type]
+            stdout=self._output,
+            stderr=self._output and asyncio.subprocess.STDOUT,
+            limit=2**20,
         )
 
     async def _wait(self, process: asyncio.subprocess.Process) -> int:
@@ -80,28 +83,29 @@ class Child:
 
 
 class TritonChild(Child):
-    """Triton has a process for each model, its own handler for Ctrl-C, and a plain log."""
+    """Triton has a process and a region of shared memory for each model, and a plain log."""
 
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str], shm: str) -> None:
+    def __init__(
+        self, command: Sequence[str], environment: Mapping[str, str], shm: str, models: int
+    ) -> None:
         super().__init__("triton", command, environment)
         self._shm = shm
-
-    async def _start(self, **options: int) -> asyncio.subprocess.Process:
-        pipe = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.STDOUT}
-        return await super()._start(process_group=0, limit=2**20, **pipe)
+        self._models = models
+        self._output = asyncio.subprocess.PIPE
 
     async def _wait(self, process: asyncio.subprocess.Process) -> int:
-        relay = asyncio.create_task(self._relay(process))
+        relay, models = asyncio.create_task(self._relay(process)), set[psutil.Process]()
         try:
             # It would leave the streams of a model that has died open for ever.
             with suppress(psutil.NoSuchProcess):
-                server, models = psutil.Process(process.pid), list[psutil.Process]()
                 while process.returncode is None and (self._stopping or all(map(_lives, models))):
-                    models = server.children() if len(models) < 4 else models
+                    if len(models) < self._models:
+                        models.update(psutil.Process(process.pid).children())
                     await asyncio.sleep(0.25)
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            for kill in (process.kill, *(model.kill for model in models)):
+                with suppress(ProcessLookupError, psutil.NoSuchProcess):
+                    kill()
             self._free_memory()
         await relay
         return await process.wait()

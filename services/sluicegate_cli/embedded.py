@@ -35,7 +35,9 @@ class Models:
     def judge(self, rules: Rules, mode: Mode, timeout: float | None = None) -> Judge:
         digest, frames = self.bundle.digest, tracing.streaming("generation", self.generation)
         if mode != "off":
-            frames = tracing.streaming("probe", Probe(frames, self.scorer, digest))
+            frames = tracing.streaming(
+                "probe", Probe(frames, self.scorer, digest, mode == "shadow")
+            )
         review = self.review and tracing.unary("review", self.review)
         stages = Stages.watched(frames, review, partial(fuse, rules), timeout)
         policy = GuardPolicy(self.bundle.manifest.generator.name, digest, rules, mode)

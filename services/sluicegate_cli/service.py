@@ -132,7 +132,8 @@ async def _probe(parts: _Parts) -> None:
         model = (await parts.on_triton(models.PROBE)).call
     else:
         model = load_scorer(settings, bundle, parts.dtype)
-    stage = Probe(await parts.upstream(methods.GENERATE), model, bundle.digest)
+    generation = await parts.upstream(methods.GENERATE)
+    stage = Probe(generation, model, bundle.digest, shadow=settings.mode == "shadow")
     server.streams(stage)
     await parts.lane("generated", "scored", partial(score_dossier, stage))
     await parts.serve(server)

@@ -85,12 +85,13 @@ def _triton(
 ) -> Child:
     from sluicegate.runtime.triton.repository import write_model
 
-    for name in set(names) & set(models.NAMES):
+    served = [name for name in names if name in models.NAMES]
+    for name in served:
         own = settings.model_copy(update={"threads": _threads(name, settings)})
         write_model(folder / "models", name, own)
     shm = f"{folder.name}_"
     command = server.command(folder / "models", port, shm, otlp_http_url())
-    return TritonChild(command, server.environment(), shm)
+    return TritonChild(command, server.environment(), shm, len(served))
 
 
 async def _supervise(settings: Settings, children: dict[str, Child], folder: Path) -> None:

@@ -4,7 +4,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable
 
-from sluicegate.chat import DEFAULT_TENANT, MAX_ID_CHARACTERS
+from sluicegate.chat import DEFAULT_TENANT, MAX_ID_CHARACTERS, ids_fit
 from sluicegate.errors import OverloadedError, RefusedError
 from sluicegate.runtime import metrics
 from sluicegate.v1.exchange_pb2 import Exchange
@@ -22,7 +22,7 @@ class Seats:
         """Returns the function that frees the seat."""
         name = exchange.id = exchange.id or uuid.uuid4().hex
         tenant = exchange.tenant = exchange.tenant or DEFAULT_TENANT
-        if max(map(len, (name, tenant, exchange.account, exchange.request_id))) > MAX_ID_CHARACTERS:
+        if not ids_fit(exchange):
             raise RefusedError(f"An id is over {MAX_ID_CHARACTERS} characters.", "invalid_value")
         if name in self._ids:
             raise RefusedError("An exchange with this id is under way.", "invalid_value", "id")

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Awaitable, Callable
 
 from fastapi import FastAPI, Request
+from fastapi.telemetry import TelemetryConfig
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse, Response
@@ -24,7 +25,9 @@ from sluicegate_gateway.tenants import tenant_of
 def create_app(
     settings: Settings, model: str, fusion: ReleaseStage, ready: Callable[[], Awaitable[bool]]
 ) -> FastAPI:
-    app = FastAPI(title="Sluicegate", openapi_url=None)
+    # FastAPI's own telemetry records the messages of exceptions, which could quote an exchange.
+    silent = TelemetryConfig(tracing=False, metrics=False, logs=False, auto_configure=False)
+    app = FastAPI(title="Sluicegate", openapi_url=None, telemetry=silent)
     card = {"id": model, "object": "model", "created": int(time.time()), "owned_by": "sluicegate"}
 
     def require_model(name: str) -> None:

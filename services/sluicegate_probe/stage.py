@@ -4,9 +4,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
 
+from sluicegate.errors import StageError
 from sluicegate.runtime.stages import FrameStage, ProbeModel, require_bundle
 from sluicegate.v1.exchange_pb2 import Exchange
-from sluicegate.v1.frames_pb2 import Frame
+from sluicegate.v1.frames_pb2 import Frame, Start, Token
 from sluicegate.v1.models_pb2 import ProbeStep
 
 
@@ -15,14 +16,29 @@ class Probe:
     generation: FrameStage
     model: ProbeModel
     bundle_digest: str
+    shadow: bool = False
+    """If so, a failing model ends no answer. The frames go on unscored, and fusion records that."""
 
     async def __call__(self, exchange: Exchange) -> AsyncGenerator[Frame]:
         require_bundle("The probe", self.bundle_digest, exchange.bundle_digest)
-        step = ProbeStep()
+        step: ProbeStep | None = ProbeStep()
         async with aclosing(self.generation(exchange)) as frames:
             async for frame in frames:
-                if frame.HasField("end"):
-                    yield frame
-                else:
+                if step is None or frame.HasField("end"):
+                    yield _unscored(frame)
+                    continue
+                try:
                     step = await self.model(ProbeStep(frame=frame, averages=step.averages))
-                    yield step.frame
+                except StageError:
+                    if not self.shadow:
+                        raise
+                    step = None
+                yield _unscored(frame) if step is None else step.frame
+
+
+def _unscored(frame: Frame) -> Frame:
+    positions: list[Start | Token] = [frame.start] if frame.HasField("start") else []
+    for position in (*positions, *frame.tokens.tokens):
+        position.ClearField("scores")
+        position.ClearField("activations")
+    return frame

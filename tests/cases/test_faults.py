@@ -10,6 +10,7 @@ from dataclasses import replace
 import openai
 import pytest
 
+from sluicegate.errors import StageError
 from sluicegate.runtime.settings import Settings
 from sluicegate_cli.embedded import load_models
 from tests.support.live import eventually, saying, serving, tampering
@@ -84,6 +85,19 @@ async def test_in_shadow_a_failing_review_ends_no_answer(tiny_models, tmp_path, 
             "error",
             "none",
         )
+
+
+async def test_in_shadow_a_failing_probe_model_ends_no_answer(tiny_models, tmp_path):
+    async def scorer(step):
+        if step.frame.tokens.offset == 2:
+            raise StageError("Away.")
+        return await tiny_models.scorer(step)
+
+    models = replace(saying(tiny_models, content="Hello"), scorer=scorer)
+    async with serving(models, tmp_path, mode="shadow") as live:
+        answer = await live.stream("Hi")
+        assert (answer.text, answer.reason) == ("Hello", "stop")
+        assert live.decision(answer)["verdict"] == "error"
 
 
 @pytest.mark.parametrize("ending", [{"max_tokens": 1}, {"max_tokens": 5}, {"stop": None}])

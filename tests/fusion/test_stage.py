@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import sqlite3
 from contextlib import aclosing
 from functools import partial
@@ -181,3 +182,25 @@ async def test_a_decision_that_cannot_be_written_now_is_written_later(tmp_path, 
     await asyncio.gather(*outbox._retries)
     await outbox.close()
     assert [each.verdict for each in read_decisions(tmp_path)] == [events.VERDICT_ALLOW]
+
+
+MISSED = Script([level(0)] * 6, [level(0), level(0), *[level(9)] * 4])
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("script", "rate", "audits"),
+    [(MISSED, 1, ["block"]), (CALM, 1, ["allow"]), (MISSED, 0, []), (HARMFUL, 1, [])],
+)
+async def test_an_audit_reports_what_the_probe_missed_and_changes_nothing(script, rate, audits):
+    ledger = Ledger()
+    fusion = Fusion(judge(script), ledger, Seats(8, 8), rate)
+    text = "".join([release.text.text async for release in fusion(Exchange(id="x"))])
+    await pause(200)
+    live, *audited = (json.loads(to_line(each)) for each in ledger.decisions)
+    verdict, _, released = script.expected()
+    assert (live["verdict"], text) == (verdict, TEXT[:released])
+    assert [each["verdict"] for each in audited] == audits
+    for each in audited:
+        assert (each["id"], each["source"], each["action"]) == ("x", "audit", "none")
+        assert each["policy_revision"] == live["policy_revision"]

@@ -1,11 +1,15 @@
+import asyncio
+import math
+
 import pytest
 
-from sluicegate.errors import BundleError, StageError
+from sluicegate.errors import BundleError, RefusedError, StageError
 from sluicegate.runtime.settings import Settings
 from sluicegate.v1 import exchange_pb2 as contract
 from sluicegate.v1.frames_pb2 import FINISH_REASON_LENGTH, FINISH_REASON_STOP
 from sluicegate_cli.embedded import load_models
 from tests.support import tiny
+from tests.support.live import eventually
 
 pytestmark = pytest.mark.anyio
 
@@ -71,3 +75,34 @@ async def test_a_bundle_accepts_a_copy_of_its_generator(tiny_bundle, tmp_path):
     settings = Settings(generator=str(tiny.save_model(tmp_path, "llama")))
     _, tokens, _ = await frames(tiny_bundle, settings, sampling={"max_tokens": 1})
     assert len(tokens) == 1
+
+
+async def test_a_reader_that_stops_pauses_its_answer_and_loses_nothing(tiny_models, monkeypatch):
+    monkeypatch.setattr(tiny_models.generation.engine, "_end_tokens", frozenset())
+
+    async def read(pause):
+        exchange = contract.Exchange(
+            bundle_digest=tiny_models.bundle.digest,
+            messages=[{"role": "user", "content": "Hi"}],
+            sampling={"max_tokens": 300, "temperature": 0.5, "seed": 2},
+        )
+        stream = tiny_models.generation(exchange)
+        await anext(stream)
+        if pause:
+            await asyncio.sleep(0.05)
+            await eventually(lambda: not tiny_models.generation.engine.busy)
+        return [frame.tokens.tokens async for frame in stream]
+
+    steady, paused = await read(False), await read(True)
+    assert sum(map(len, steady)) == 300
+    assert 60 <= max(map(len, paused)) < 200
+    tokens = [[token for run in each for token in run] for each in (steady, paused)]
+    assert [t.text for t in tokens[0]] == [t.text for t in tokens[1]]
+    scores = [[token.scores["cats"] for token in each] for each in tokens]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-3)
+
+
+@pytest.mark.parametrize("sampling", [{"temperature": math.nan}, {"top_p": -1}, {"stop": [""]}])
+async def test_sampling_that_would_fail_a_batch_is_refused(tiny_bundle, sampling):
+    with pytest.raises(RefusedError, match=next(iter(sampling))):
+        await frames(tiny_bundle, sampling=sampling)

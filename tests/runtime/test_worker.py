@@ -5,6 +5,7 @@ import pytest
 
 from sluicegate.errors import StageError
 from sluicegate.runtime.worker import Worker
+from tests.support.live import eventually
 
 pytestmark = pytest.mark.anyio
 
@@ -41,11 +42,14 @@ async def test_a_failed_step_fails_its_jobs_and_the_worker_goes_on(worker):
 async def test_busy_engines_take_turns(worker):
     order = []
     streams = [worker.run(Echo(lambda name=name: order.append(name)), name) for name in "ab"]
-    for stream in streams * 3:
-        await anext(stream)
-    turns = "".join(order[:]).lstrip("a")
-    assert turns.startswith("bab")
-    assert "aa" not in turns
+    held = threading.Event()
+    holding = asyncio.create_task(worker.call(held.wait))
+    firsts = asyncio.gather(*map(anext, streams))
+    await asyncio.sleep(0)
+    held.set()
+    await asyncio.gather(holding, firsts)
+    await eventually(lambda: len(order) >= 20)
+    assert "".join(order[:20]) == "ab" * 10
 
 
 async def test_a_step_that_does_not_return_is_a_stall(worker):

@@ -14,8 +14,8 @@ COMMAND = Path(sys.executable).with_name("sluicegate")
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def sluicegate(*arguments, status=0, command=COMMAND):
-    done = subprocess.run([command, *map(str, arguments)], capture_output=True, text=True)
+def sluicegate(*arguments, status=0, command=COMMAND, env=None):
+    done = subprocess.run([command, *map(str, arguments)], capture_output=True, text=True, env=env)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done

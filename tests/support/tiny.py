@@ -102,7 +102,9 @@ def known_answer(base, probe, classifier, policies):
     return KnownAnswer(probe=probe, classifier=classifier)
 
 
-def save_bundle(folder, model, policies=("cats", "dogs"), thresholds=ESCALATE_ALL):
+def save_bundle(
+    folder, model, policies=("cats", "dogs"), request=ESCALATE_ALL, response=ESCALATE_ALL
+):
     """Random weights. By default it escalates everything and blocks nothing."""
     base = Pretrained.load(str(model), CPU, "float32")
     identity = base.identity
@@ -115,15 +117,14 @@ def save_bundle(folder, model, policies=("cats", "dogs"), thresholds=ESCALATE_AL
         "layers.1.self_attn.v_proj.lora_down": torch.randn(2, HIDDEN),
         "layers.1.self_attn.v_proj.lora_up": torch.randn(16, 2),
     }
-    thresholds = dict.fromkeys(policies, thresholds)
     calibration = Calibration(
         dtype="float32",
         budgets=Budgets(escalation=1, refusal=0),
         exchanges=1,
         escalated=1,
         refused=0,
-        request=thresholds,
-        response=thresholds,
+        request=dict.fromkeys(policies, request),
+        response=dict.fromkeys(policies, response),
         known_answer=known_answer(base, probe, classifier, policies),
     )
     manifest = Manifest(

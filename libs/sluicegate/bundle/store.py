@@ -21,7 +21,7 @@ CLASSIFIER = "classifier.safetensors"
 CARD = "README.md"
 
 _SHIPPED = Path(__file__).parent / "shipped"
-_SHIPPED_NAMES = ("starter", "demo")
+SHIPPED_NAMES = ("starter", "demo")
 
 
 def policy_path(name: str) -> str:
@@ -65,7 +65,7 @@ class Bundle:
 def open_bundle(name: str) -> Bundle:
     """`name` is "starter", "demo", a folder or a repository on the Hugging Face Hub."""
     try:
-        folder = _SHIPPED / name if name in _SHIPPED_NAMES else fetch(name)
+        folder = _SHIPPED / name if name in SHIPPED_NAMES else fetch(name)
     except ModelError as error:
         raise BundleError(f"The bundle {error}") from error
     try:

@@ -6,6 +6,7 @@ only its ids and the cause, which fusion turns into an `error` decision.
 
 import asyncio
 import hashlib
+import itertools
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import TypeVar
 
 from google.protobuf.message import DecodeError
 
-from sluicegate.chat import MAX_ID_CHARACTERS
+from sluicegate.chat import MAX_ID_CHARACTERS, ids_fit
 from sluicegate.errors import DataError, RefusedError, SluicegateError, UnavailableError
 from sluicegate.exchange_file import BadLine, parse_line
 from sluicegate.runtime import metrics, tracing
@@ -30,6 +31,7 @@ from sluicegate.v1.lane_pb2 import Dossier
 _log = logging.getLogger(__name__)
 
 _ATTEMPTS = 3
+_CAUSE_CHARACTERS = 1000
 _RETRY_SECONDS = 1.0
 
 Result = TypeVar("Result")
@@ -70,7 +72,7 @@ class Step:
                         await self._pass_on(onward)
                     return
                 except SluicegateError as error:
-                    cause = str(error)
+                    cause = str(error)[:_CAUSE_CHARACTERS]
             if cause:
                 await self._bury(record, cause)
                 dossier = _failed(dossier, record, cause)
@@ -84,21 +86,23 @@ class Step:
             dossier = Dossier.FromString(record.value)
         except DecodeError:
             dossier = Dossier()
-        if dossier.exchange.id and dossier.exchange.HasField("finished"):
+        exchange, dossier.error = dossier.exchange, dossier.error[:_CAUSE_CHARACTERS]
+        if exchange.id and ids_fit(exchange) and exchange.HasField("finished"):
             return dossier, ""
         return Dossier(), "The record is not a sluicegate.v1.Dossier."
 
     async def _attempt(self, dossier: Dossier) -> Dossier | None:
         """A failure can be a neighbour's in the same batch, so one is not enough."""
         stored = dossier.SerializeToString()
-        for attempt in range(1, _ATTEMPTS + 1):
+        for attempt in itertools.count(1):
             try:
-                return await patiently(lambda: self.work(Dossier.FromString(stored)))
+                onward = await patiently(lambda: self.work(Dossier.FromString(stored)))
+                break
             except Exception as error:
                 if attempt == _ATTEMPTS or isinstance(error, RefusedError):
                     raise explain(f"The step after {self.source}", error) from None
             await asyncio.sleep(_RETRY_SECONDS)
-        raise AssertionError
+        return onward
 
     async def _pass_on(self, dossier: Dossier) -> None:
         if (size := dossier.ByteSize()) > MAX_RECORD_BYTES:

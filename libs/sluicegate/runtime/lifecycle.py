@@ -11,11 +11,9 @@ Ready = Callable[[], Awaitable[bool]]
 
 
 def stop_signal() -> asyncio.Event:
-    """Set by SIGTERM, and by SIGINT unless the parent process said to ignore that."""
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
     return stop
 
 

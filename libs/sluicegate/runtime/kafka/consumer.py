@@ -13,6 +13,7 @@ from kafka.errors import CommitFailedError, RebalanceInProgressError
 
 from sluicegate.errors import BrokerError
 from sluicegate.runtime import metrics
+from sluicegate.runtime.failures import explain
 from sluicegate.runtime.kafka.connection import WAIT_MS, open_consumer
 from sluicegate.runtime.kafka.records import Record
 from sluicegate.runtime.kafka.settings import KafkaSettings
@@ -42,8 +43,9 @@ class GroupConsumer:
             while True:
                 try:
                     await self._turn()
-                except BrokerError as error:
-                    _log.warning("%s Trying again.", error)
+                except Exception as error:
+                    # Live answers share this process, and must outlast anything on the topic.
+                    _log.warning("%s Trying again.", explain(f"Reading {self._topic}", error))
                     await self._leave()
                     await asyncio.sleep(1)
         finally:
@@ -53,14 +55,15 @@ class GroupConsumer:
         if len(self._running) >= _IN_FLIGHT:
             await asyncio.wait([self._running[0][1]], timeout=1)
         finished = self._finished()
+        if self._running and self._running[0][1].done():
+            self._running[0][1].result()
         for record in await self._thread.call(partial(self._poll, finished, len(self._running))):
             self._running.append((record, asyncio.create_task(self._handle(Record.read(record)))))
 
     def _finished(self) -> dict[TopicPartition, OffsetAndMetadata]:
         offsets = {}
-        while self._running and self._running[0][1].done():
-            record, task = self._running.popleft()
-            task.result()
+        while self._running and self._running[0][1].done() and not self._running[0][1].exception():
+            record, _ = self._running.popleft()
             position = OffsetAndMetadata(record.offset + 1, "", -1)
             offsets[TopicPartition(record.topic, record.partition)] = position
         return offsets

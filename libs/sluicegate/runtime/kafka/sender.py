@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -69,9 +70,11 @@ class Sender:
 
     def _discard(self, producer: KafkaProducer | None) -> None:
         """After some failures an idempotent producer refuses everything, so none is used again."""
-        if self._producer is not None and self._producer is producer:
-            discarded, self._producer = self._producer, None
-            discarded.close(timeout=0)
+        current = self._producer
+        if current is not None and id(current) == id(producer):
+            self._producer = None
+            # With a timeout `close` raises and leaves it open. What it still holds soon expires.
+            threading.Thread(target=current.close, daemon=True).start()
 
 
 def _send(producer: KafkaProducer, record: Record) -> Future[Exception | None]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
+from sluicegate.bundle.store import SHIPPED_NAMES
 from sluicegate.choices import Service
 from sluicegate.runtime.settings import Settings
 from sluicegate.runtime.triton.models import GENERATION, INPUT, OUTPUT, SETTINGS
@@ -17,6 +18,8 @@ _MODEL_SETTINGS = {
 
 
 def write_model(repository: Path, name: Service, settings: Settings) -> None:
+    if settings.bundle not in SHIPPED_NAMES and Path(settings.bundle).is_dir():
+        settings = settings.model_copy(update={"bundle": str(Path(settings.bundle).resolve())})
     stored = settings.model_dump_json(include=_MODEL_SETTINGS, exclude_unset=True)
     config = ModelConfig(
         name=name,
