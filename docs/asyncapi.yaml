@@ -117,7 +117,10 @@ components:
       properties:
         ce_specversion: {const: "1.0"}
         ce_id: {type: string, description: "The exchange's id. With ce_source, it names the event."}
-        ce_source: {enum: [/sluicegate/live, /sluicegate/audit, /sluicegate/submitted]}
+        ce_source:
+          description: It ends with the tenant, percent-encoded.
+          type: string
+          pattern: ^/sluicegate/(live|audit|submitted)/
         ce_type: {const: sluicegate.v1.Decision}
         ce_time: {type: string, format: date-time}
         content-type: {enum: [application/protobuf, application/json]}

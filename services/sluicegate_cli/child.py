@@ -19,6 +19,7 @@ _PR_SET_PDEATHSIG = 1
 _prctl = getattr(ctypes.CDLL(None), "prctl", None)
 _STEADY_SECONDS = 5
 _LONGEST_BACKOFF = 10
+_LOOK_SECONDS = 2
 
 
 def _bind_to_parent() -> None:
@@ -98,10 +99,13 @@ class TritonChild(Child):
         try:
             # It would leave the streams of a model that has died open for ever.
             with suppress(psutil.NoSuchProcess):
+                server, before = psutil.Process(process.pid), set[psutil.Process]()
                 while process.returncode is None and (self._stopping or all(map(_lives, models))):
                     if len(models) < self._models:
-                        models.update(psutil.Process(process.pid).children())
-                    await asyncio.sleep(0.25)
+                        # It also starts brief processes of its own, which no two looks both see.
+                        now = set(filter(_lives, server.children()))
+                        models, before = models | (now & before), now
+                    await asyncio.sleep(_LOOK_SECONDS if len(models) < self._models else 0.25)
         finally:
             for kill in (process.kill, *(model.kill for model in models)):
                 with suppress(ProcessLookupError, psutil.NoSuchProcess):

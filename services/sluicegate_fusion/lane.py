@@ -56,7 +56,7 @@ class LaneFusion:
         return await patiently(lambda: self.judge.stages.fusion(request))
 
     async def _record(self, dossier: Dossier, decision: Decision) -> None:
-        names = repr((dossier.fingerprint, decision.id, decision.policy_revision))
+        names = repr((dossier.fingerprint, decision.tenant, decision.id, decision.policy_revision))
         try:
             new = await self.outbox.decide_once(hashlib.sha256(names.encode()).digest(), decision)
         except (StageError, OverloadedError) as error:

@@ -77,7 +77,7 @@ async def processes(reference, broker, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-async def everything(reference, broker, tmp_path_factory):
+async def everything(reference, broker, tmp_path_factory, size):
     """`up --kafka --lane --triton`, with traces, metrics and DEBUG logging."""
     topics, collector = Topics(broker), Collector()
     port = next(p for (p,) in map(free_ports, itertools.repeat(1)) if p < 65_000)
@@ -85,6 +85,8 @@ async def everything(reference, broker, tmp_path_factory):
         settings = {
             "OTEL_EXPORTER_OTLP_ENDPOINT": url,
             "OTEL_BSP_SCHEDULE_DELAY": 500,
+            # A cache takes memory only as it fills, which would look like a leak until it has.
+            "generation_cache_gb": size(0.005, 0.1),
             **{"log_level": "DEBUG", "metrics_port": port, "keepalive": 3, **topics.names},
         }
         folder = tmp_path_factory.mktemp("everything")

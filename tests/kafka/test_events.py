@@ -56,13 +56,15 @@ def topics(broker):
 
 @pytest.mark.parametrize("form", ["protobuf", "json"])
 async def test_a_decision_is_a_cloud_event_keyed_by_account(topics, form):
-    decision = blocked("one", account="ü-7", trace={"traceparent": TRACEPARENT}, blocked_at=0)
+    decision = blocked(
+        "one", tenant="a/b", account="ü-7", trace={"traceparent": TRACEPARENT}, blocked_at=0
+    )
     await publish(topics.settings, decision, form=form)
     await topics.write("decisions", b"someone else's record")
     record, _ = await topics.read("decisions")
     headers = {name: value.encode() for name, value in record.headers.items()}
     event = from_binary(KafkaMessage(headers, record.key, record.value), JSONFormat())
-    assert (event.get_id(), event.get_source()) == ("one", "/sluicegate/live")
+    assert (event.get_id(), event.get_source()) == ("one", "/sluicegate/live/a%2Fb")
     assert (event.get_time().year, record.key.decode()) == (2001, "ü-7")
     assert event.get_extension("traceparent") == record.headers["traceparent"] == TRACEPARENT
     assert list(subscribe(topics.settings, follow=False)) == [decision]

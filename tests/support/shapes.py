@@ -10,6 +10,7 @@ from tests.support.live import assistant, user
 from tests.support.load import ask_all
 
 SAME = ("verdict", "blocked_on", "blocked_at", "policy", "released_tokens", "reviewed_tokens")
+RECIPE = "Ingredients: 2 cups of flour, 1 egg, 1 cup of milk. Whisk them, then fry for 2 minutes."
 
 
 def largest_gap(got, wanted):
@@ -42,6 +43,7 @@ async def compare_live(stack, reference):
 def finished(reference, name, count=None):
     """Each prompt with another's answer, so that answers of all kinds come after all prompts."""
     texts = [answer.text[:60] or "No." for answer in reference.answers.values()]
+    texts[::3] = [RECIPE] * len(texts[::3])
     pairs = zip(reference.prompts[:count], reversed(texts), strict=False)
     return [
         {"id": f"{name}-{n}", "messages": [user(prompt), assistant(text)]}

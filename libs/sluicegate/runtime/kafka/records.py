@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import UTC
 from typing import Literal, Self
+from urllib.parse import quote
 
 from cloudevents.core.bindings.kafka import to_binary
 from cloudevents.core.formats.json import JSONFormat
@@ -13,6 +14,7 @@ from google.protobuf import json_format
 from kafka.consumer.fetcher import ConsumerRecord
 from opentelemetry.trace import Span, SpanKind
 
+from sluicegate.lines import word
 from sluicegate.runtime import tracing
 from sluicegate.v1.decision_pb2 import Decision, Source
 
@@ -45,10 +47,12 @@ class Record:
 
 def to_record(decision: Decision, topic: str, form: Literal["protobuf", "json"]) -> Record:
     """Keyed by account, so that one account's decisions stay in order."""
+    # The source and the id name an event, and two tenants may well submit the same id.
+    source = f"/sluicegate/{word(Source.Name(decision.source))}/{quote(decision.tenant, safe='')}"
     attributes = {
         "id": decision.id,
         "type": DECISION_TYPE,
-        "source": f"/sluicegate/{Source.Name(decision.source).removeprefix('SOURCE_').lower()}",
+        "source": source,
         "time": decision.time.ToDatetime(UTC),
         "datacontenttype": f"application/{form}",
         **decision.trace,
