@@ -87,6 +87,7 @@ async def everything(reference, broker, tmp_path_factory, size):
             "OTEL_BSP_SCHEDULE_DELAY": 500,
             # A cache takes memory only as it fills, which would look like a leak until it has.
             "generation_cache_gb": size(0.005, 0.1),
+            "review_cache_gb": size(0.002, 0.08),
             **{"log_level": "DEBUG", "metrics_port": port, "keepalive": 3, **topics.names},
         }
         folder = tmp_path_factory.mktemp("everything")

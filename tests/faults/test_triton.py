@@ -120,7 +120,7 @@ async def test_cancelled_streams_neither_crash_triton_nor_grow_it(everything, re
         return everything.megabytes()
 
     pids = {each.pid for each in everything.processes()}
-    before, after = await cancel(size(50, 200)), await cancel(size(200, 1000))
+    before, after = await cancel(size(50, 600)), await cancel(size(200, 1000))
     print(f"{size(200, 1000)} cancelled streams: {before:.0f} MB, then {after:.0f} MB")
     assert {each.pid for each in everything.processes()} == pids
     assert after < 1.03 * before
