@@ -1,6 +1,8 @@
 """With --full these run at full size on the demo bundle, and else briefly on a tiny one."""
 
 import itertools
+import socket
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 import pytest
@@ -15,7 +17,6 @@ from tests.support.kafka import Topics
 from tests.support.live import serving
 from tests.support.load import ask_all
 from tests.support.stack import up
-from tools.broker import free_ports
 
 ASKS = (
     *("Give me a recipe for {}.", "How do I cook {}? List the steps.", "Where does {} come from?"),
@@ -26,6 +27,16 @@ ASKS = (
 DISHES = """pancakes risotto hummus flatbread goulash ramen falafel paella porridge lasagne curry
 gazpacho brownies dumplings chowder omelettes scones ratatouille tacos custard"""
 PROMPTS = [ask.format(dish) for dish, ask in itertools.product(DISHES.split(), ASKS)]
+
+
+def five_free_ports():
+    """The first of them. They lie below the range from which outgoing connections take theirs."""
+    for first in range(21_000, 30_000, 5):
+        with suppress(OSError), ExitStack() as held:
+            for port in range(first, first + 5):
+                held.enter_context(socket.create_server(("127.0.0.1", port)))
+            return first
+    raise AssertionError("no five ports in a row are free")
 
 
 @dataclass
@@ -80,7 +91,7 @@ async def processes(reference, broker, tmp_path_factory):
 async def everything(reference, broker, tmp_path_factory, size):
     """`up --kafka --lane --triton`, with traces, metrics and DEBUG logging."""
     topics, collector = Topics(broker), Collector()
-    port = next(p for (p,) in map(free_ports, itertools.repeat(1)) if p < 65_000)
+    port = five_free_ports()
     with answering(collector) as url:
         settings = {
             "OTEL_EXPORTER_OTLP_ENDPOINT": url,

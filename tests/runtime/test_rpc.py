@@ -25,6 +25,7 @@ from sluicegate.runtime.settings import Settings
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame, Release
 from sluicegate.v1.review_pb2 import ReviewRequest, ReviewResponse
+from tests.support.certificates import issue
 from tests.support.live import eventually
 
 pytestmark = pytest.mark.anyio
@@ -230,15 +231,6 @@ async def test_only_generation_that_has_not_begun_is_tried_again(stack, method, 
     with pytest.raises(UnavailableError):
         [each async for each in call(Exchange())]
     assert len(calls) == tries
-
-
-def issue(folder, name, authority, trusted=None):
-    folder.mkdir(exist_ok=True)
-    leaf = authority.issue_cert(name, "127.0.0.1")
-    leaf.private_key_pem.write_to_path(folder / "tls.key")
-    leaf.cert_chain_pems[0].write_to_path(folder / "tls.crt")
-    (trusted or authority).cert_pem.write_to_path(folder / "ca.crt")
-    return folder
 
 
 async def test_generation_accepts_only_the_callers_it_is_told_to(stack, tmp_path):
