@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
+import sys
 import uuid
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from pathlib import Path
@@ -29,12 +30,12 @@ pytestmark = pytest.mark.anyio
 
 
 @asynccontextmanager
-async def tritonserver(folder, *flags, **settings):
+async def tritonserver(folder, *flags, path=(), **settings):
     sluicegate("triton", "repository", folder, *flags, env=environment(**settings))
     triton, (port,), shm = Triton.find(None), free_ports(1), uuid.uuid4().hex
     process = await asyncio.create_subprocess_exec(
         *triton.command(folder, port, shm, None),
-        env=environment(**triton.environment()),
+        env=environment(**triton.environment() | dict(path)),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         process_group=0,
@@ -109,6 +110,14 @@ async def test_a_model_that_misses_its_known_answer_is_never_ready(tiny_bundle, 
         output, _ = await asyncio.wait_for(run.communicate(), 120)
     assert run.returncode != 0
     assert b"is known to be right" in output
+
+
+async def test_a_model_is_never_ready_where_numpy_garbles_tensors(tiny_bundle, tmp_path):
+    numpy_2 = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    flags = ("--model", "probe", "--bundle", tiny_bundle.folder)
+    async with tritonserver(tmp_path, *flags, path=numpy_2) as (run, _):
+        output, _ = await asyncio.wait_for(run.communicate(), 120)
+    assert b"garbles tensors under NumPy 2" in output
 
 
 def test_without_triton_up_says_how_to_get_it(tmp_path):

@@ -42,7 +42,7 @@ class _Host(ABC, Generic[Request, Response]):
         stored = json.loads(arguments["model_config"])["parameters"][SETTINGS]["string_value"]
         settings = Settings(**json.loads(stored))
         logs.configure(f"triton-{self.model.name}", settings.log_level)
-        _require_sound_tensors()
+        _require_numpy_1()
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self._wait(self.load(settings, open_bundle(settings.bundle)))
@@ -114,8 +114,9 @@ def _tensor(body: bytes) -> Any:
     return backend.Tensor(OUTPUT, np.array([[body]], dtype=object))
 
 
-def _require_sound_tensors() -> None:
-    """A backend built for NumPy 1 silently turns tensors into zeros under NumPy 2."""
-    numbers = backend.Tensor(OUTPUT, np.array([1.5, -2], np.float32)).as_numpy().tolist()
-    if numbers != [1.5, -2] or _tensor(b"\0\xff\0").as_numpy().tolist() != [[b"\0\xff\0"]]:
-        raise ModelError(f"This Triton garbles tensors under NumPy {np.__version__}. Use NumPy 1.")
+def _require_numpy_1() -> None:
+    """Under NumPy 2 the backend garbles the arrays that it makes for a request. A model's own
+    known answer cannot show that, since the backend hands an array that it was given straight back.
+    """
+    if not np.__version__.startswith("1."):
+        raise ModelError(f"Triton garbles tensors under NumPy {np.__version__}. Give it NumPy 1.")
