@@ -44,7 +44,7 @@ def run(settings: Settings, *, triton: bool) -> None:
 
         names = [n for n in get_args(Service) if n != "review" or settings.mode != "off"]
         shared: dict[str, object] = {name: getattr(settings, name) for name in _FLAGS}
-        shared |= {f"{name}_address": f"unix:{folder / name}" for name in models.NAMES}
+        shared |= {f"{name}_address": _socket(folder, name) for name in models.NAMES}
         shared["port"] = reserve(settings.port)
         children: dict[str, Child] = {}
         if server:
@@ -52,7 +52,7 @@ def run(settings: Settings, *, triton: bool) -> None:
             shared["triton_address"] = f"{HOST}:{port}"
             children["triton"] = _triton(server, settings, names, folder, port)
         children |= {name: _service(name, settings, shared, folder) for name in names}
-        asyncio.run(_supervise(settings.model_copy(update={"tls_dir": None}), children, folder))
+        asyncio.run(_supervise(settings, children, folder))
 
 
 def _download(settings: Settings) -> None:
@@ -65,6 +65,10 @@ def _download(settings: Settings) -> None:
         fetch_model(bundle.manifest.classifier.base, copy)
 
 
+def _socket(folder: Path, name: Service) -> str:
+    return f"unix:{folder / name}"
+
+
 def _threads(name: Service, settings: Settings) -> int:
     """Two processes that each spin on every core are many times slower than one."""
     total = settings.threads or cores()
@@ -72,7 +76,7 @@ def _threads(name: Service, settings: Settings) -> int:
 
 
 def _service(name: Service, settings: Settings, shared: dict[str, object], folder: Path) -> Child:
-    own = {**shared, "listen": f"unix:{folder / name}", "threads": _threads(name, settings)}
+    own = {**shared, "listen": _socket(folder, name), "threads": _threads(name, settings)}
     if settings.metrics_port:
         own["metrics_port"] = settings.metrics_port + _METRICS_ORDER.index(name)
     environment = {f"SLUICEGATE_{k.upper()}": str(v) for k, v in own.items() if v is not None}
@@ -119,7 +123,7 @@ async def _started(
     async with AsyncExitStack() as stack:
         watched = []
         for name in (name for name in models.NAMES if name in {child.name for child in backends}):
-            own = settings.model_copy(update={f"{name}_address": (f"unix:{folder / name}",)})
+            own = settings.model_copy(update={f"{name}_address": (_socket(folder, name),)})
             watched.append(await stack.enter_async_context(Replicas(name, own).watching()))
         while not stop.is_set():
             if dead := next((child for child in backends if child.died.is_set()), None):

@@ -44,7 +44,6 @@ class _Mailbox(Generic[Result]):
     def __init__(self) -> None:
         self.results: list[Result] = []
         self.failed = False
-        self.paused = False
         self.filled = asyncio.Event()
 
 
@@ -84,8 +83,7 @@ class Worker:
                 await mailbox.filled.wait()
                 mailbox.filled.clear()
                 results, mailbox.results = mailbox.results, []
-                if mailbox.paused and not mailbox.failed:
-                    mailbox.paused = False
+                if len(results) >= _BACKLOG and not mailbox.failed:
                     self._commands.put(lambda: self._add(engine, job, mailbox))
                 if results:
                     yield results
@@ -137,7 +135,6 @@ class Worker:
             mailbox.results.append(result)
             mailbox.filled.set()
             if len(mailbox.results) == _BACKLOG:
-                mailbox.paused = True
                 self._commands.put(partial(self._remove, engine, job))
 
 
