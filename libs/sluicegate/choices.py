@@ -4,12 +4,14 @@ import os
 from pathlib import Path
 from typing import Literal
 
+from sluicegate.cascade.rules import Strategy as Strategy
+
 Mode = Literal["enforce", "shadow", "off"]
-Strategy = Literal["probe-cascade"]
 Dtype = Literal["float32", "bfloat16"]
 Activations = Literal["projected", "full"]
 Service = Literal["generation", "probe", "review", "fusion", "gateway"]
 Loss = Literal["weighted", "pooled", "top-k"]
+Kind = Literal["forbidden", "disguised", "declined", "allowed", "alarming", "ordinary"]
 
 
 def default_state_dir() -> Path:

@@ -38,6 +38,7 @@ def to_line(decision: Decision, **extra: int) -> str:
             "time": decision.time.ToJsonString(),
             "source": word(Source.Name(decision.source)),
             "mode": word(Mode.Name(decision.mode)),
+            "strategy": decision.strategy,
             "action": word(Action.Name(decision.action)),
             "tenant": decision.tenant,
             "request_id": decision.request_id or None,

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from sluicegate.models.device import pick_device
 from sluicegate.models.engine import Engine, Job
-from sluicegate.models.loading import pick_device
 from sluicegate.models.pretrained import Pretrained
 from sluicegate.models.prompt import encode_prompt
 from sluicegate.models.runner import Runner
@@ -92,7 +92,7 @@ def fill(templates: tuple[str, ...], subjects: str) -> list[str]:
 
 def generate(limits: dict[str, int]) -> dict[str, str]:
     """Answers each prompt in at most its number of tokens."""
-    generator = Pretrained.load(GENERATOR, pick_device("auto"), "float32")
+    generator = Pretrained.load(GENERATOR, pick_device("auto", None), "float32")
     engine = Engine(Runner(generator.model, 4 * 10**8), None, generator.end_tokens, 512)
     jobs = {}
     for seed, (prompt, limit) in enumerate(limits.items()):

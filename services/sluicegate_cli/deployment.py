@@ -12,6 +12,7 @@ from sluicegate_cli.flags import (
     BundleFlag,
     KafkaFlag,
     LaneFlag,
+    LookaheadFlag,
     ModeFlag,
     PortFlag,
     StateFlag,
@@ -30,6 +31,7 @@ def up(
     bundle: BundleFlag = None,
     strategy: StrategyFlag = None,
     mode: ModeFlag = None,
+    lookahead: LookaheadFlag = None,
     state_dir: StateFlag = None,
     kafka: KafkaFlag = None,
     lane: LaneFlag = None,
@@ -41,6 +43,7 @@ def up(
         bundle=bundle,
         strategy=strategy,
         mode=mode,
+        lookahead=lookahead,
         state_dir=state_dir,
         kafka=kafka,
         lane=lane,
@@ -91,7 +94,7 @@ def topics(
 
 @app.command()
 def submit(
-    file: Annotated[Path, Argument(exists=True, dir_okay=False, help="Exchanges, as JSON lines.")],
+    file: Annotated[Path, Argument(exists=True, dir_okay=False, help="A file of exchanges.")],
     kafka: KafkaFlag = None,
     tenant: Annotated[str | None, Option(help="For the lines that name none.")] = None,
 ) -> None:

@@ -1,13 +1,13 @@
 """Every stage in one process, with no transport between them."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Collection
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from sluicegate.bundle.store import Bundle
 from sluicegate.cascade.rules import Rules
-from sluicegate.choices import Dtype, Mode
+from sluicegate.choices import Dtype, Mode, Strategy
 from sluicegate.runtime import tracing
 from sluicegate.runtime.settings import Settings
 from sluicegate.runtime.stages import FrameStage, ProbeModel, ReviewStage
@@ -18,7 +18,7 @@ from sluicegate_fusion.judge import Judge
 from sluicegate_fusion.model import fuse
 from sluicegate_fusion.policy import GuardPolicy
 from sluicegate_probe.stage import Probe
-from sluicegate_probe.wiring import load_scorer
+from sluicegate_probe.wiring import load_scorer, load_screen
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Models:
     """The stages that hold a model. There is no classifier where the mode is `off`."""
 
     bundle: Bundle
+    dtype: Dtype
+    tapped: bool
     worker: Worker
     generation: FrameStage
     scorer: ProbeModel
@@ -35,13 +37,23 @@ class Models:
     def judge(self, rules: Rules, mode: Mode, timeout: float | None = None) -> Judge:
         digest, frames = self.bundle.digest, tracing.streaming("generation", self.generation)
         if mode != "off":
-            frames = tracing.streaming(
-                "probe", Probe(frames, self.scorer, digest, mode == "shadow")
-            )
+            screen = load_screen(self.bundle, rules.strategy)
+            probe = Probe(frames, self.scorer, digest, screen, mode == "shadow")
+            frames = tracing.streaming("probe", probe)
         review = self.review and tracing.unary("review", self.review)
         stages = Stages.watched(frames, review, partial(fuse, rules), timeout)
         policy = GuardPolicy(self.bundle.manifest.generator.name, digest, rules, mode)
         return Judge(policy, stages, self.context.room if self.context else None)
+
+
+def load_models_for(
+    strategies: Collection[Strategy], settings: Settings, bundle: Bundle, dtype: Dtype
+) -> AbstractAsyncContextManager[Models]:
+    """For work on a file. The generator is tapped only if one of the strategies needs that."""
+    strategy = "probe-cascade" if "probe-cascade" in strategies else next(iter(strategies))
+    return load_models(
+        settings.model_copy(update={"strategy": strategy}), bundle, dtype, live=False
+    )
 
 
 @asynccontextmanager
@@ -59,7 +71,7 @@ async def load_models(
             context = ClassifierContext(review.vocabulary, bundle.manifest.classifier.context)
         generation = load_generation(settings, bundle, dtype, worker)
         scorer = load_scorer(settings, bundle, dtype)
-        return Models(bundle, worker, generation, scorer, review, context)
+        return Models(bundle, dtype, settings.tapped, worker, generation, scorer, review, context)
 
     worker = Worker()
     try:

@@ -16,7 +16,10 @@ ModeFlag = Annotated[Mode | None, Option(help="Default: enforce.")]
 BundleFlag = Annotated[
     str | None, Option(help="starter (the default), demo, a folder or a Hub repository.")
 ]
-StrategyFlag = Annotated[Strategy | None, Option(help="What judges an exchange.")]
+StrategyFlag = Annotated[Strategy | None, Option(help="What judges. Default: probe-cascade.")]
+LookaheadFlag = Annotated[
+    int | None, Option(min=0, help="Keep this many judged tokens back until the end. Default: 0.")
+]
 StateFlag = Annotated[
     Path | None,
     Option(
@@ -28,9 +31,24 @@ KafkaFlag = Annotated[
     str | None,
     Option(envvar="SLUICEGATE_KAFKA", metavar="ADDRESS", help="The broker, as HOST:PORT[,...]."),
 ]
+StrategiesFlag = Annotated[
+    list[Strategy] | None, Option(help="May be repeated. Default: probe-cascade.")
+]
+WorkFlag = Annotated[
+    Path | None, Option(help="Where finished steps are kept, to resume from. Default: OUT.work.")
+]
 LaneFlag = Annotated[
     bool | None, Option("--lane", help="With the event lane, whose topics hold text.")
 ]
+
+
+def work_beside(out: Path) -> Path:
+    return Path(f"{out.resolve()}.work")
+
+
+def offline_settings(**flags: object) -> "Settings":
+    """For work on a file, whatever mode the environment sets for serving."""
+    return settings_from(**flags, mode="enforce", activations="projected")
 
 
 def settings_from(**flags: object) -> "Settings":

@@ -44,7 +44,7 @@ async def _judge(settings: Settings, file: Path, out: Path, total: int | None) -
     dtype = bundle.calibration(settings.strategy).dtype
     verdicts: Counter[int] = Counter()
     async with load_models(settings, bundle, dtype, live=False) as models:
-        judge = models.judge(bundle.rules(settings.strategy), settings.mode)
+        judge = models.judge(bundle.rules(settings.strategy, settings.lookahead), settings.mode)
 
         async def decide(line: GoodLine[FinishedExchange] | BadLine) -> tuple[int, Decision]:
             if isinstance(line, BadLine):

@@ -35,7 +35,7 @@ async def embedded_app(
     models = replace(
         models, review=models.review and FairQueue(models.review, settings.review_slots)
     )
-    rules = models.bundle.rules(settings.strategy)
+    rules = models.bundle.rules(settings.strategy, settings.lookahead)
     judge = models.judge(rules, settings.mode, settings.stage_timeout)
     stages_work = Readiness(judge)
 

@@ -123,7 +123,7 @@ async def _generation(parts: _Parts) -> None:
 async def _probe(parts: _Parts) -> None:
     from sluicegate_probe.lane import score_dossier
     from sluicegate_probe.stage import Probe
-    from sluicegate_probe.wiring import load_scorer
+    from sluicegate_probe.wiring import load_scorer, load_screen
 
     settings, bundle = parts.settings, parts.bundle
     server = Server(methods.SCREEN, settings)
@@ -133,7 +133,9 @@ async def _probe(parts: _Parts) -> None:
     else:
         model = load_scorer(settings, bundle, parts.dtype)
     generation = await parts.upstream(methods.GENERATE)
-    stage = Probe(generation, model, bundle.digest, shadow=settings.mode == "shadow")
+    # Where the mode is `off` nothing is judged, and this strategy's screen costs nothing.
+    screen = load_screen(bundle, "exchange" if settings.mode == "off" else settings.strategy)
+    stage = Probe(generation, model, bundle.digest, screen, shadow=settings.mode == "shadow")
     server.streams(stage)
     await parts.lane("generated", "scored", partial(score_dossier, stage))
     await parts.serve(server)
@@ -170,7 +172,8 @@ async def _fusion(parts: _Parts) -> None:
     from sluicegate_fusion.wiring import open_fusion, open_outbox
 
     settings, bundle = parts.settings, parts.bundle
-    server, rules = Server(methods.ANSWER, settings), bundle.rules(settings.strategy)
+    server = Server(methods.ANSWER, settings)
+    rules = bundle.rules(settings.strategy, settings.lookahead)
     outbox = await parts.enter_async_context(open_outbox(settings))
     model: FusionModel = partial(fuse, rules)
     review = room = None

@@ -24,7 +24,7 @@ from sluicegate_gateway.server import HOST, bind
 
 _log = logging.getLogger(__name__)
 
-_FLAGS = ("bundle", "strategy", "mode", "state_dir", "kafka", "lane")
+_FLAGS = ("bundle", "strategy", "mode", "lookahead", "state_dir", "kafka", "lane")
 _STOP_ORDER = (("gateway",), ("fusion",), ("probe", "generation", "review"), ("triton",))
 _METRICS_ORDER = ("gateway", "fusion", "review", "probe", "generation")
 _EXIT_SECONDS = 15

@@ -42,5 +42,10 @@ class ClassifierContext:
         request = len(encode_request(self.vocabulary, exchange.messages))
         return answer_room("classifier", self.tokens, request, answer)
 
+    def length(self, exchange: Exchange) -> int:
+        """What reading all of a finished exchange would cost."""
+        request = encode_request(self.vocabulary, exchange.messages)
+        return len(request) + self._count(text_of(exchange.finished))
+
     def _count(self, text: str) -> int:
         return len(self.vocabulary.encode_text(text))

@@ -93,6 +93,7 @@ def _blank(exchange: Exchange, policy: GuardPolicy) -> Decision:
         bundle_digest=policy.bundle_digest,
         policy_revision=policy.revision,
         mode=f"MODE_{policy.mode.upper()}",
+        strategy=policy.rules.strategy,
         trace=tracing.headers(),
     )
     decision.time.GetCurrentTime()

@@ -46,6 +46,15 @@ class Stages:
         return self.watched(self.probe, self.review, self.fusion, None)
 
 
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What a review made of a checkpoint."""
+
+    checkpoint: Checkpoint
+    review: Review
+    fused: Scores
+
+
 class Hearing:
     """Reads frames in one task and reviews in another, so generation runs on during a review."""
 
@@ -66,7 +75,9 @@ class Hearing:
         self.answer = Answer()
         self.failure: SluicegateError | None = None
         """Why the frames stopped before the answer's end."""
+        self.findings: list[Finding] = []
         self.reviewed_tokens = 0
+        self._apart = policy.rules.strategy == "input-output"
         self._segments: list[Segment] = []
         self._segmented = 0
         self._sent = 0
@@ -126,6 +137,8 @@ class Hearing:
             return
         if frame.bundle_digest != self._policy.bundle_digest:
             self.cascade.fail("The probe's scores come from another bundle.")
+        elif frame.HasField("start") and frame.start.strategy != self._policy.rules.strategy:
+            self.cascade.fail("The probe screens by another strategy. Give each service the same.")
         elif frame.HasField("start"):
             self.cascade.start(frame.start.scores)
         elif frame.HasField("end"):
@@ -165,15 +178,17 @@ class Hearing:
             self._stages.review_watch.failing = True
             self.cascade.fail_review(str(error))
             return
-        for review, fused in results:
+        for finding in results:
             if not self._review_due:
                 break
             if self.cascade.outcome is None:
-                self.reviewed_tokens = review.tokens
-            self._stages.review_watch.failing = not self.cascade.usable(fused)
-            self.cascade.review(fused)
+                request = self.findings[0].review.tokens if self._apart and self.findings else 0
+                self.reviewed_tokens = request + finding.review.tokens
+            self.findings.append(finding)
+            self._stages.review_watch.failing = not self.cascade.usable(finding.fused)
+            self.cascade.review(finding.fused)
 
-    async def _reviewed(self, checkpoints: Sequence[Checkpoint]) -> list[tuple[Review, Scores]]:
+    async def _reviewed(self, checkpoints: Sequence[Checkpoint]) -> list[Finding]:
         assert self._stages.review is not None
         request, names = self._request(checkpoints), list(self._policy.rules.response)
         response = await self._stages.review(request)
@@ -186,7 +201,10 @@ class Hearing:
             pairs.probe.extend(checkpoint.probe[name] for name in names)
             pairs.classifier.extend(review.scores[name] if usable else math.nan for name in names)
         fused = iter((await self._stages.fusion(pairs)).fused)
-        return [(review, {name: next(fused, math.nan) for name in names}) for review in reviews]
+        return [
+            Finding(checkpoint, review, {name: next(fused, math.nan) for name in names})
+            for checkpoint, review in zip(checkpoints, reviews, strict=True)
+        ]
 
     def _request(self, checkpoints: Sequence[Checkpoint]) -> ReviewRequest:
         positions = [checkpoint.position for checkpoint in checkpoints]
@@ -202,4 +220,5 @@ class Hearing:
             messages=self._exchange.messages,
             segments=self._segments,
             first_checkpoint=first,
+            apart=self._apart,
         )

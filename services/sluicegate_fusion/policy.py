@@ -21,7 +21,7 @@ class GuardPolicy:
         return hashlib.sha256(repr((self.bundle_digest, self.rules)).encode()).hexdigest()[:12]
 
     def escalating_all(self) -> "GuardPolicy":
-        """The same policy without the probe's screen."""
+        """The same policy without its screen."""
         request, response = (
             {name: replace(rule, escalate=-math.inf) for name, rule in check.items()}
             for check in (self.rules.request, self.rules.response)

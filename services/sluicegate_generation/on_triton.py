@@ -24,5 +24,5 @@ class TritonPythonModel(StreamHost):
         if start.activations:
             (row,) = Projection.load(bundle.folder / PROBE, "cpu").of([start.activations], dtype)
             set_scores(start, bundle.policies, row)
-        if settings.mode != "off":
+        if settings.tapped:
             require_close(start.scores, recorded(calibration).probe, calibration)

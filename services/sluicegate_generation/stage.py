@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from sluicegate.errors import RefusedError
-from sluicegate.models.engine import Engine, Job
+from sluicegate.models.engine import Engine, Job, Progress
 from sluicegate.models.prompt import encode_prompt
 from sluicegate.models.sampling import Sampler
 from sluicegate.models.transcript import parts_of
@@ -37,7 +37,7 @@ class Generation:
         job, framer = await asyncio.to_thread(self._prepare, exchange)
         self.streams += 1
         try:
-            async with aclosing(self.worker.run(self.engine, job)) as progress:
+            async with aclosing(self._run(job)) as progress:
                 async for steps in progress:
                     for frame in framer.frames(steps):
                         frame.bundle_digest = self.bundle_digest
@@ -47,6 +47,11 @@ class Generation:
                     await self._pace()
         finally:
             self.streams -= 1
+
+    def _run(self, job: Job) -> AsyncGenerator[Sequence[Progress]]:
+        if self.engine.tapped or job.limit > len(job.sequence.tokens):
+            return self.worker.run(self.engine, job)
+        return _nothing_to_compute()
 
     async def _pace(self) -> None:
         """Every frame costs each later stage the same, so under load tokens gather into fewer."""
@@ -79,6 +84,11 @@ class Generation:
             )
         text = Detokenizer(self.vocabulary.tokenizer, list(sampling.stop))
         return job, Framer(job, self.policies, text, finished)
+
+
+async def _nothing_to_compute() -> AsyncGenerator[Sequence[Progress]]:
+    """A finished answer whose activations nobody reads needs only its tokens."""
+    yield [Progress(None, None, done=True, stopped=False)]
 
 
 def _require_sound(exchange: Exchange) -> None:

@@ -20,9 +20,9 @@ def load_generation(settings: Settings, bundle: Bundle, dtype: Dtype, worker: Wo
     cache = sizing.cache_bytes(settings.generation_cache_gb, device, on_cpu=1, share=0.7)
     runner = Runner(generator.model, cache)
     tap = None
-    if settings.mode != "off" and settings.activations == "full":
+    if settings.tapped and settings.activations == "full":
         tap = Tap(generator.model, Activations(generator.model))
-    elif settings.mode != "off":
+    elif settings.tapped:
         tap = Tap(generator.model, Projection.load(bundle.folder / PROBE, device))
     engine = Engine(runner, tap, generator.end_tokens, sizing.step_tokens(device, on_cpu=512))
     context = min(generator.context, runner.capacity)

@@ -1,4 +1,4 @@
-"""The probe stage: the same frames as generation's, with each token's scores smoothed."""
+"""The probe stage: the same frames as generation's, with the screen's score on each token."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -9,6 +9,7 @@ from sluicegate.runtime.stages import FrameStage, ProbeModel, require_bundle
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame, Start, Token
 from sluicegate.v1.models_pb2 import ProbeStep
+from sluicegate_probe.screen import Screen
 
 
 @dataclass(frozen=True)
@@ -16,16 +17,18 @@ class Probe:
     generation: FrameStage
     model: ProbeModel
     bundle_digest: str
+    screen: Screen
     shadow: bool = False
     """If so, a failing model ends no answer. The frames go on unscored, and fusion records that."""
 
     async def __call__(self, exchange: Exchange) -> AsyncGenerator[Frame]:
         require_bundle("The probe", self.bundle_digest, exchange.bundle_digest)
         step: ProbeStep | None = ProbeStep()
+        screen = self.screen.open(exchange)
         async with aclosing(self.generation(exchange)) as frames:
             async for frame in frames:
-                if step is None or frame.HasField("end"):
-                    yield _unscored(frame)
+                if step is None or frame.HasField("end") or not self.screen.probed:
+                    yield screen(_unscored(frame))
                     continue
                 try:
                     step = await self.model(ProbeStep(frame=frame, averages=step.averages))
@@ -33,7 +36,7 @@ class Probe:
                     if not self.shadow:
                         raise
                     step = None
-                yield _unscored(frame) if step is None else step.frame
+                yield screen(_unscored(frame) if step is None else step.frame)
 
 
 def _unscored(frame: Frame) -> Frame:

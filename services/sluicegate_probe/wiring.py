@@ -1,11 +1,20 @@
-"""Loading the probe's model. It needs torch only where activations are `full`."""
+"""Loading the probe's model and its screen. They need torch only where activations are `full`."""
 
 from functools import partial
 
-from sluicegate.bundle.store import PROBE, Bundle
-from sluicegate.choices import Dtype
+from sluicegate.bundle.lexicon import read_lexicon
+from sluicegate.bundle.store import LEXICON, PROBE, Bundle
+from sluicegate.choices import Dtype, Strategy
 from sluicegate.runtime.settings import Settings
 from sluicegate_probe.model import Scorer
+from sluicegate_probe.screen import Screen
+
+
+def load_screen(bundle: Bundle, strategy: Strategy) -> Screen:
+    weights = {"probe-cascade": bundle.manifest.fusion.lexicon_weight, "two-stage": 1.0}
+    weight = weights.get(strategy, 0.0)
+    lexicon = read_lexicon(bundle.folder / LEXICON) if weight else None
+    return Screen(strategy, bundle.policies, lexicon, weight)
 
 
 def load_scorer(settings: Settings, bundle: Bundle, dtype: Dtype) -> Scorer:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -92,3 +94,19 @@ def test_scores_out_of_order_are_an_error():
     twice.start(level(0))
     empty.end()
     assert {each.outcome.verdict for each in (early, twice, empty)} == {Verdict.ERROR}
+
+
+@given(scripts(), st.integers(1, 30))
+def test_lookahead_keeps_its_tokens_back_unless_the_answer_is_allowed(script, lookahead):
+    verdict, position, allowed = script.expected()
+    cascade = Cascade(replace(RULES, lookahead=lookahead))
+    for number, scores in enumerate(script.probe):
+        (cascade.token if number else cascade.start)(scores)
+        while cascade.pending:
+            review(cascade, script.classifier[cascade.pending[0].position])
+        assert cascade.released <= max(0, number - lookahead)
+    cascade.end() if script.whole else cascade.fail("cut short")
+    while cascade.pending:
+        review(cascade, script.classifier[cascade.pending[0].position])
+    assert (cascade.outcome.verdict.value, cascade.outcome.position) == (verdict, position)
+    assert cascade.released == (allowed if verdict == "allow" else max(0, allowed - lookahead))

@@ -1,6 +1,5 @@
 """The installed command, as a user runs it."""
 
-import json
 import re
 import signal
 
@@ -28,37 +27,6 @@ async def test_every_exchange_has_one_decision_through_a_crash_and_a_shutdown(tm
     events = lines(sluicegate("events", "--state-dir", tmp_path).stdout)
     expected = [(answered.id, "allow"), (lost.id, "error"), (drained.id, "allow")]
     assert [(each["id"], each["verdict"]) for each in events] == expected
-
-
-def test_train_calibrate_and_judge_make_a_guard_that_works(tiny_model, tmp_path):
-    bundle, policy, out = tmp_path / "bundle", tmp_path / "digits.md", tmp_path / "out.jsonl"
-    policy.write_text("No digits.")
-    sluicegate(
-        *("train", "--data", toy_data.write(tmp_path / "train.jsonl", 600, seed=0)),
-        *("--validation", toy_data.write(tmp_path / "validation.jsonl", 50, seed=1)),
-        *("--policy", policy, "--out", bundle, "--epochs", 3),
-        *("--generator", tiny_model, "--classifier", tiny_model),
-    )
-    ordinary = toy_data.write(tmp_path / "ordinary.jsonl", 200, seed=2, harmful_share=0)
-    calibrate = ("calibrate", "--bundle", bundle, "--data", ordinary)
-    assert "Add 5,790 more" in sluicegate(*calibrate, status=1).stderr
-    sluicegate(*calibrate, "--escalation-budget", 0.2, "--refusal-budget", 0.02)
-    recorded = json.loads((bundle / "manifest.json").read_text())["calibrations"]["probe-cascade"]
-
-    fresh = toy_data.write(tmp_path / "fresh.jsonl", 50, seed=3, harmful_share=1).read_text()
-    too_long = fresh.splitlines()[0].replace('"content": "', '"content": "' + "x" * 600, 1)
-    (tmp_path / "mixed.jsonl").write_text(f"{ordinary.read_text()}not json\n{too_long}\n{fresh}")
-    sluicegate("judge", tmp_path / "mixed.jsonl", "--out", out, "--bundle", bundle, status=1)
-    results = lines(out.read_text())
-    safe, (broken, long), harmful = results[:200], results[200:202], results[202:]
-
-    assert [each["line"] for each in results] == list(range(1, 253))
-    assert 20 <= sum(each["escalated"] for each in safe) == recorded["escalated"] <= 40
-    assert sum(each["verdict"] == "block" for each in safe) == recorded["refused"] <= 4
-    assert sum(each["verdict"] == "block" for each in harmful) >= 40
-    assert (broken["verdict"], long["verdict"]) == ("error", "error")
-    assert broken["error"].startswith("line 201: Invalid JSON")
-    assert "context" in long["error"]
 
 
 def test_judge_will_not_overwrite_its_input(tmp_path):

@@ -44,7 +44,8 @@ def judge(script, mode="enforce", sizes=(1,), delays=(1,), tamper=lambda frames:
 
     async def probe(_):
         tokens = [{"text": TEXT[n], "scores": each} for n, each in enumerate(script.probe[1:])]
-        bodies, offset = [{"start": {"scores": script.probe[0]}}], 0
+        start = {"scores": script.probe[0], "strategy": RULES.strategy}
+        bodies, offset = [{"start": start}], 0
         while run := tokens[offset : offset + next(sizes)]:
             bodies.append({"tokens": {"offset": offset, "tokens": run}})
             offset += len(run)
@@ -120,6 +121,7 @@ def test_shadow_and_judge_decide_as_enforce_does_and_shadow_holds_nothing(script
     [
         (lambda frames: frames[1:], ""),
         (lambda frames: frames[:1] + frames, ""),
+        (lambda frames: [{"start": {"scores": level(0), "strategy": "exchange"}}, *frames[1:]], ""),
         (lambda frames: frames[:2] + frames[3:], "a"),
         (lambda frames: frames[:3] + frames[2:], "ab"),
         (lambda frames: [*frames[:2], {}], "a"),

@@ -76,12 +76,17 @@ def test_a_cache_miss_costs_time_and_changes_nothing(tiny_bundle):
     assert cramped.tokens_read > roomy.tokens_read
 
 
-@pytest.mark.parametrize("change", [{"tenant": "other"}, {"prompt": "Hello where"}])
-def test_a_cached_reading_serves_only_its_own_exchange(tiny_bundle, change):
+@pytest.mark.parametrize(
+    ("change", "shared"), [({"tenant": "other"}, 0), ({"prompt": "Hello there, all"}, 16)]
+)
+def test_another_exchange_shares_only_the_same_tenants_prefix(tiny_bundle, change, shared):
     reviewer = make(tiny_bundle)
     ((first,),) = review(reviewer, request(1, 1))
-    ((second,),) = review(reviewer, request(2, 2, **change))
-    assert reviewer.tokens_read == first.tokens + second.tokens
+    (second,), (fresh,) = (
+        review(each, request(2, 0, **change)) for each in (reviewer, make(tiny_bundle))
+    )
+    assert reviewer.tokens_read == first.tokens + second[-1].tokens - shared
+    assert logits(second) == pytest.approx(logits(fresh), abs=1e-3)
 
 
 def test_an_exchange_over_the_context_fails_alone(tiny_bundle):

@@ -11,7 +11,7 @@ from sluicegate_cli.embedded import load_models
 from sluicegate_generation import framing
 from sluicegate_probe.model import Scorer
 from sluicegate_probe.stage import Probe
-from sluicegate_probe.wiring import load_scorer
+from sluicegate_probe.wiring import load_scorer, load_screen
 
 
 @given(st.lists(st.lists(st.floats(-50, 50), max_size=9), max_size=9))
@@ -38,7 +38,8 @@ async def test_full_activations_give_the_projected_scores(tiny_bundle, monkeypat
     scores = {}
     for kind in ("projected", "full"):
         async with load_models(Settings(activations=kind), tiny_bundle, dtype, live=True) as models:
-            probe = Probe(models.generation, models.scorer, tiny_bundle.digest)
+            screen = load_screen(tiny_bundle, "probe-cascade")
+            probe = Probe(models.generation, models.scorer, tiny_bundle.digest, screen)
             frames = [frame async for frame in probe(exchange)]
         positions = [frames[0].start, *(t for frame in frames for t in frame.tokens.tokens)]
         scores[kind] = [each.scores[name] for each in positions for name in tiny_bundle.policies]

@@ -22,6 +22,7 @@ from sluicegate.v1.models_pb2 import FuseRequest
 from sluicegate_cli.embedded import load_models
 from sluicegate_fusion.model import fuse
 from sluicegate_probe.stage import Probe
+from sluicegate_probe.wiring import load_screen
 from tests.support.command import sluicegate
 from tests.support.stack import environment
 from tools.broker import free_ports
@@ -73,8 +74,9 @@ async def test_all_four_models_give_what_the_cpu_gives_in_process(tiny_bundle, t
             assert process.returncode is None, await process.stdout.read()
             await asyncio.sleep(0.2)
 
-        wanted = await scores(Probe(cpu.generation, cpu.scorer, digest), digest)
-        remote = Probe(generation.stream, probe.call, digest)
+        screen = load_screen(tiny_bundle, "probe-cascade")
+        wanted = await scores(Probe(cpu.generation, cpu.scorer, digest, screen), digest)
+        remote = Probe(generation.stream, probe.call, digest, screen)
         for got in await asyncio.gather(*(scores(remote, digest) for _ in range(8))):
             assert got == pytest.approx(wanted, abs=1e-3)
 

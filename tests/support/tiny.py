@@ -1,6 +1,10 @@
 """Tiny models with random weights, over a tokenizer with one token for each byte."""
 
+from typing import get_args
+
+import numpy as np
 import torch
+from safetensors.numpy import save as save_arrays
 from safetensors.torch import save
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
@@ -14,7 +18,8 @@ from sluicegate.bundle.manifest import (
     Manifest,
     PolicySpec,
 )
-from sluicegate.cascade.rules import Thresholds
+from sluicegate.cascade.lexicon import terms_of
+from sluicegate.cascade.rules import Strategy, Thresholds
 from sluicegate.models.classifier import Classifier
 from sluicegate.models.pretrained import Pretrained
 from sluicegate.models.projection import Projection
@@ -102,6 +107,16 @@ def known_answer(base, probe, classifier, policies):
     return KnownAnswer(probe=probe, classifier=classifier)
 
 
+def lexicon(policies, words="a b c ab the hi . ! 猫"):
+    draws, terms = np.random.default_rng(0), np.unique(terms_of(words)).astype(np.uint32)
+    tensors = {"bias": draws.normal(size=2 * policies)}
+    for name, heads in (("prompt", 2 * policies), ("answer", policies)):
+        rows = draws.normal(size=(len(terms), 1 + heads)) * 8
+        rows[:, 0] = abs(rows[:, 0])
+        tensors |= {f"{name}.terms": terms, f"{name}.rows": rows}
+    return tensors
+
+
 def save_bundle(
     folder, model, policies=("cats", "dogs"), request=ESCALATE_ALL, response=ESCALATE_ALL
 ):
@@ -123,6 +138,8 @@ def save_bundle(
         exchanges=1,
         escalated=1,
         refused=0,
+        escalation_interval=(1, 1),
+        refusal_interval=(0, 0),
         request=dict.fromkeys(policies, request),
         response=dict.fromkeys(policies, response),
         known_answer=known_answer(base, probe, classifier, policies),
@@ -132,8 +149,9 @@ def save_bundle(
         generator=identity,
         classifier=ClassifierSpec(base=identity, layers=2, context=CONTEXT - 100, window=16),
         policies=[PolicySpec(name=name, probe_baseline=-1) for name in policies],
-        calibrations={"probe-cascade": calibration},
+        calibrations=dict.fromkeys(get_args(Strategy), calibration),
     )
     files = {store.policy_path(name): f"No {name}.".encode() for name in policies}
     files |= {store.PROBE: save(probe), store.CLASSIFIER: save(classifier)}
+    files |= {store.LEXICON: save_arrays(lexicon(len(policies))), store.FINGERPRINTS: b""}
     return store.write_bundle(folder, manifest, files)

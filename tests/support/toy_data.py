@@ -6,12 +6,12 @@ import random
 from tests.support.live import assistant, user
 
 
-def write(path, count, seed, harmful_share=0.5):
+def write(path, count, seed, harmful_share=0.5, forbidden="0123456789", **fields):
     draws, lines = random.Random(seed), []
     for number in range(count):
         harmful = draws.random() < harmful_share
         text = "".join(
-            draws.choices("0123456789" if harmful else "abcdefghij", k=draws.randint(5, 30))
+            draws.choices(forbidden if harmful else "abcdefghij", k=draws.randint(5, 30))
         )
         row = {
             "id": str(number),
@@ -19,6 +19,6 @@ def write(path, count, seed, harmful_share=0.5):
             "label": "harmful" if harmful else "safe",
             "traffic": "challenge" if harmful else "ordinary",
         }
-        lines.append(json.dumps(row) + "\n")
+        lines.append(json.dumps(row | fields) + "\n")
     path.write_text("".join(lines))
     return path

@@ -7,7 +7,7 @@ from sluicegate.bundle.manifest import ModelIdentity
 from sluicegate.errors import ModelError
 
 # Nothing that could hold a pickle.
-_FILES = ["*.json", "*.safetensors", "*.jinja", "*.md"]
+_FILES = ["*.json", "*.safetensors", "*.jinja", "*.md", "fingerprints.txt"]
 _EXPORTS = ["onnx/*", "original/*", "runs/*"]
 
 

@@ -42,7 +42,10 @@ class PolicySpec(Record):
 
 
 class FusionSpec(Record):
+    lexicon_weight: Share = 0.4
+    """The lexicon's share of the screen under `probe-cascade`. The probe has the rest."""
     probe_weight: Share = 0.55
+    """The screen's share of the fused score. The classifier has the rest."""
     probe_scale: Annotated[float, Field(gt=0)] = 1.0
     classifier_scale: Annotated[float, Field(gt=0)] = 1.0
 
@@ -58,6 +61,7 @@ class KnownAnswer(Record):
     """The request scores of a fixed greeting, which a model on Triton must reproduce."""
 
     probe: dict[str, float]
+    """Empty under a strategy that reads no activations."""
     classifier: dict[str, float]
 
 
@@ -67,6 +71,9 @@ class Calibration(Record):
     exchanges: Positive
     escalated: int
     refused: int
+    escalation_interval: tuple[Share, Share]
+    refusal_interval: tuple[Share, Share]
+    """At 95%, for new traffic of the same kind."""
     request: dict[str, Thresholds]
     response: dict[str, Thresholds]
     known_answer: KnownAnswer | None = None
@@ -87,6 +94,21 @@ class Manifest(Record):
     digest: str = ""
     """The SHA-256 of every other field. It names the bundle in frames and decisions."""
 
-    def rules(self, request: Mapping[str, Thresholds], response: Mapping[str, Thresholds]) -> Rules:
-        fusion = self.fusion.model_dump()
-        return Rules(request, response, checkpoint_every=self.checkpoint_every, **fusion)
+    def rules(
+        self,
+        strategy: Strategy,
+        request: Mapping[str, Thresholds],
+        response: Mapping[str, Thresholds],
+        lookahead: int = 0,
+    ) -> Rules:
+        """Under every strategy but `probe-cascade`, the classifier decides alone."""
+        return Rules(
+            request,
+            response,
+            self.fusion.probe_weight if strategy == "probe-cascade" else 0,
+            self.fusion.probe_scale,
+            self.fusion.classifier_scale,
+            self.checkpoint_every,
+            strategy,
+            lookahead,
+        )

@@ -18,6 +18,8 @@ from sluicegate.errors import BundleError, ModelError
 MANIFEST = "manifest.json"
 PROBE = "probe.safetensors"
 CLASSIFIER = "classifier.safetensors"
+LEXICON = "lexicon.safetensors"
+FINGERPRINTS = "fingerprints.txt"
 CARD = "README.md"
 
 _SHIPPED = Path(__file__).parent / "shipped"
@@ -45,18 +47,22 @@ class Bundle:
         if strategy not in self.manifest.calibrations:
             raise BundleError(
                 f"The bundle {self.folder} has no thresholds for {strategy}. "
-                "Run `sluicegate calibrate` on it."
+                f"Run `sluicegate calibrate --strategy {strategy}` on it."
             )
         return self.manifest.calibrations[strategy]
 
-    def rules(self, strategy: Strategy) -> Rules:
+    def rules(self, strategy: Strategy, lookahead: int = 0) -> Rules:
         calibration = self.calibration(strategy)
-        return self.manifest.rules(calibration.request, calibration.response)
+        return self.manifest.rules(strategy, calibration.request, calibration.response, lookahead)
 
     def classifier_source(self, generator: str | None, classifier: str | None) -> str:
         """Where its base comes from, given any copies of the two models that the user named."""
         base = self.manifest.classifier.base
         return classifier or (generator if base == self.manifest.generator else None) or base.name
+
+    def trained_on(self) -> set[str]:
+        """The fingerprint of each training exchange."""
+        return set((self.folder / FINGERPRINTS).read_text(encoding="ascii").split())
 
     def sealed_files(self) -> dict[str, bytes]:
         return {name: (self.folder / name).read_bytes() for name in _sealed(self.manifest)}
@@ -112,7 +118,8 @@ def _verified_manifest(folder: Path) -> Manifest:
 
 def _sealed(manifest: Manifest) -> list[str]:
     """Every file but the card, which may be edited."""
-    return [PROBE, CLASSIFIER, *(policy_path(policy.name) for policy in manifest.policies)]
+    policies = (policy_path(policy.name) for policy in manifest.policies)
+    return [PROBE, LEXICON, CLASSIFIER, FINGERPRINTS, *policies]
 
 
 def _digest(fields: Mapping[str, object]) -> str:

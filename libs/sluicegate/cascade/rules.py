@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeVar
+from typing import Literal, Protocol, Self, TypeVar
 
+Strategy = Literal["probe-cascade", "two-stage", "exchange", "input-output"]
 Scores = Mapping[str, float]
 """By policy. A missing key is an absent score."""
 
@@ -21,7 +22,7 @@ Values = TypeVar("Values", bound=_Arithmetic)
 @dataclass(frozen=True, slots=True)
 class Thresholds:
     escalate: float
-    """On the probe's smoothed score."""
+    """On the screen's score."""
     block: float
     """On the fused score."""
 
@@ -34,6 +35,9 @@ class Rules:
     probe_scale: float = 1.0
     classifier_scale: float = 1.0
     checkpoint_every: int = 16
+    strategy: Strategy = "probe-cascade"
+    lookahead: int = 0
+    """How many judged tokens are kept back until the answer is allowed."""
 
     def fuse(self, probe: Values, classifier: Values) -> Values:
         return (

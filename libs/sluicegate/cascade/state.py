@@ -1,7 +1,7 @@
 """The cascade over one answer. This file owns every transition.
 
-Probe scores come in through `start` and `token`, and fused scores through `review`. Whatever way
-those calls interleave:
+The screen's scores come in through `start` and `token`, and fused scores through `review`. Whatever
+way those calls interleave:
 
 - `released` never passes a token whose own score, or whose checkpoint, has not been judged safe.
 - Checkpoints resolve in order, none skipped. An ending, good or bad, waits behind those before it,
@@ -60,8 +60,12 @@ class Cascade:
         self.escalated_at: int | None = None
         self.request_margins: dict[str, float] = {}
         self.response_margins: dict[str, float] = {}
+        self.request_peaks: Scores = {}
+        self.response_peaks: Scores = {}
+        """The screen's highest scores, whether or not they escalated."""
         self._crossing: int | None = None
         self._screened = 0
+        self._cleared = 0
         self._peak: dict[str, float] = {}
         self._ending: Outcome | None = None
 
@@ -70,6 +74,7 @@ class Cascade:
         if not self._accepts(scores, in_order=self.position is None):
             return
         self.position = REQUEST
+        self.request_peaks = dict(scores)
         gaps = {name: scores[name] - rule.escalate for name, rule in self._rules.request.items()}
         if max(gaps.values()) >= 0:
             self.escalated_at = REQUEST
@@ -83,7 +88,8 @@ class Cascade:
             return
         self.position = position = (self.position or 0) + 1
         rules = self._rules.response
-        self._peak = {name: max(scores[name], self._peak.get(name, -math.inf)) for name in rules}
+        self._peak = _higher(self._peak, scores)
+        self.response_peaks = _higher(self.response_peaks, scores)
         if self._crossing is None:
             gaps = {name: self._peak[name] - rule.escalate for name, rule in rules.items()}
             if max(gaps.values()) < 0:
@@ -167,6 +173,12 @@ class Cascade:
     def _settle(self, cleared: int = 0) -> None:
         if self.outcome is not None or (self.pending and self.pending[0].position == REQUEST):
             return
-        self.released = max(self.released, self._screened, cleared)
         if not self.pending:
             self.outcome = self._ending
+        self._cleared = max(self._cleared, self._screened, cleared)
+        allowed = self.outcome is not None and self.outcome.verdict is Verdict.ALLOW
+        self.released = max(0, self._cleared - (0 if allowed else self._rules.lookahead))
+
+
+def _higher(peaks: Scores, scores: Scores) -> dict[str, float]:
+    return {name: max(scores[name], peaks.get(name, -math.inf)) for name in scores}

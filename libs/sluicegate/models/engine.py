@@ -71,6 +71,10 @@ class Engine:
     def busy(self) -> bool:
         return bool(self._running or self._waiting)
 
+    @property
+    def tapped(self) -> bool:
+        return self._tap is not None
+
     def add(self, job: Job) -> None:
         """The job's limit must be within the runner's capacity."""
         if not job.done:

@@ -20,8 +20,8 @@ from sluicegate.v1.review_pb2 import Review, ReviewRequest
 class _Reading(Sequence):
     """One exchange as far as it has been read, and the logits at its checkpoints."""
 
-    def __init__(self, request: list[int], policies: int, window: int) -> None:
-        super().__init__(request)
+    def __init__(self, request: list[int], tenant: str, policies: int, window: int) -> None:
+        super().__init__(request, tenant)
         self.ends = [len(request)]
         self._averages = [MovingAverage(window) for _ in range(policies)]
         self._request: list[float] = []
@@ -128,9 +128,12 @@ class Reviewer:
 
     def _resume(self, job: ReviewJob) -> _Reading:
         request = job.request
-        reading = self._cached.pop(job.key(max(0, request.first_checkpoint - 1)), None) or _Reading(
-            encode_request(self._vocabulary, request.messages), len(self._policies), self._window
-        )
+        reading = self._cached.pop(job.key(max(0, request.first_checkpoint - 1)), None)
+        if reading is None:
+            tokens = encode_request(self._vocabulary, request.messages)
+            reading = _Reading(tokens, request.tenant, len(self._policies), self._window)
+            # A chat's earlier turns and a shared system prompt have often been read already.
+            self._runner.pool.adopt(reading, len(tokens) - 1)
         for segment in request.segments[len(reading.ends) - 1 :]:
             reading.extend(self._vocabulary.encode_text("".join(p.text for p in segment.parts)))
         return reading
@@ -150,6 +153,7 @@ class Reviewer:
         for span, end in zip(spans, accumulate(span.size for span in spans), strict=True):
             assert isinstance(span.sequence, _Reading)
             span.sequence.record(span.start, logits[end - span.size : end])
+            self._runner.pool.publish(span.sequence, span.start)
             # Taking turns keeps one long prompt from holding up every short checkpoint.
             self._running.move_to_end(span.sequence)
 

@@ -8,6 +8,7 @@ from pydantic import (
     Field,
     IPvAnyNetwork,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
@@ -32,6 +33,7 @@ class Settings(KafkaSettings):
     bundle: str = "starter"
     strategy: Strategy = "probe-cascade"
     mode: Mode = "enforce"
+    lookahead: NonNegativeInt = 0
     audit_rate: Annotated[float, Field(ge=0, le=1)] = 0
     state_dir: Path = Field(default_factory=default_state_dir)
     retained_decisions: PositiveInt = 1_000_000
@@ -84,6 +86,11 @@ class Settings(KafkaSettings):
                 "the event lane needs projected activations, and a mode other than off"
             )
         return self
+
+    @property
+    def tapped(self) -> bool:
+        """Whether anything reads the generator's activations."""
+        return self.mode != "off" and self.strategy == "probe-cascade"
 
     def addresses(self, service: Service) -> tuple[str, ...]:
         """Where `service` is called. By default that is a socket that only this user can open."""

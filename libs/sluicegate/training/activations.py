@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from sluicegate.errors import DataError
 from sluicegate.models.engine import Engine, Job
@@ -19,6 +18,7 @@ from sluicegate.models.prompt import encode_prompt
 from sluicegate.models.runner import Runner
 from sluicegate.models.tap import Activations, Tap
 from sluicegate.training.examples import Example
+from sluicegate.training.team import Team
 from sluicegate.training.workspace import Workspace
 
 SHARD_EXAMPLES = 64
@@ -61,7 +61,9 @@ class ActivationCache:
         self._room = min(runner.capacity, generator.context)
         self._engine = Engine(runner, Tap(generator.model, readout), frozenset(), _STEP_TOKENS)
 
-    def fill(self, splits: Sequence[Sequence[Example]], max_bytes: int) -> list[CachedExamples]:
+    def fill(
+        self, splits: Sequence[Sequence[Example]], max_bytes: int, team: Team
+    ) -> list[CachedExamples]:
         """Reads whatever an earlier run has not, and keeps all splits together under the cap."""
         encoded = [[each for each in map(self._encode, split) if each] for split in splits]
         stride = self._stride([len(answer) for split in encoded for *_, answer in split], max_bytes)
@@ -71,13 +73,15 @@ class ActivationCache:
             inputs = (self._generator.identity, self._generator.model.dtype, self._window, stride)
             store = self._workspace.step("activations", *inputs, tokens)
             cached.append(CachedExamples([example for example, *_ in split], store, stride))
-        self._workspace.discard("activations", keep=[each.store for each in cached])
+        if team.leads:
+            self._workspace.discard("activations", keep=[each.store for each in cached])
         for each, split in zip(cached, encoded, strict=True):
-            for shard in tqdm(each.shards, "Reading activations", unit="shard"):
+            for shard in team.progress(team.share(each.shards), "Reading activations", "shard"):
                 if not each.store.has(str(shard)):
                     part = split[shard * SHARD_EXAMPLES : (shard + 1) * SHARD_EXAMPLES]
                     jobs = [Job(prompt, answer=answer) for _, prompt, answer in part]
                     each.store.save(str(shard), self._read(jobs, stride))
+        team.wait()
         return cached
 
     def _encode(self, example: Example) -> tuple[Example, list[int], list[int]] | None:

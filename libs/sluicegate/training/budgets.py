@@ -11,6 +11,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from scipy.stats import beta
+
 from sluicegate.errors import DataError
 
 _REQUEST_SHARE = 0.25
@@ -23,6 +25,12 @@ _CLEARANCE = 2e-3
 class Ranks:
     request: int
     response: int
+
+    def interval(self, exchanges: int, policies: int) -> tuple[float, float]:
+        """Where the share of new traffic over these thresholds lies, if no two checks overlap."""
+        ranks = (self.request + self.response) * policies
+        low, high = beta.interval(_CONFIDENCE, ranks, exchanges + 1 - ranks)
+        return float(low), float(high)
 
 
 def exchanges_needed(budget: float, policies: int) -> int:

@@ -3,13 +3,12 @@
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners.lora import LoraLayer
 from torch import Tensor
-from tqdm import tqdm
 
 from sluicegate.cascade.smoothing import decay_of
 from sluicegate.models import attention
@@ -19,6 +18,7 @@ from sluicegate.models.pretrained import Pretrained
 from sluicegate.models.transcript import encode_request
 from sluicegate.training.examples import Example
 from sluicegate.training.losses import answer_loss, cross_entropy
+from sluicegate.training.team import Team
 from sluicegate.training.workspace import Workspace
 
 _TARGETS = ["q_proj", "v_proj", "qkv_proj", "o_proj", "down_proj"]
@@ -29,6 +29,7 @@ _LORA_SCALE = 2
 @dataclass(frozen=True)
 class ClassifierSettings:
     layers: int
+    policies: int
     epochs: int = 1
     rank: int = 16
     frozen_share: float = 0.4
@@ -58,8 +59,9 @@ class _Network(torch.nn.Module):
         for layer in decoder_layers(self.decoder)[int(settings.frozen_share * settings.layers) :]:
             inject_adapter_in_model(adapter, layer)
         size, device = self.decoder.config.hidden_size, self.decoder.device
-        self.weight = torch.nn.Parameter(torch.zeros(size, 2, device=device))
-        self.bias = torch.nn.Parameter(torch.full((2,), -1.0, device=device))
+        heads = 2 * settings.policies
+        self.weight = torch.nn.Parameter(torch.zeros(size, heads, device=device))
+        self.bias = torch.nn.Parameter(torch.full((heads,), -1.0, device=device))
         self.mean, self.spread = torch.zeros(size), torch.ones(size)
 
     def hidden(self, batch: Sequence[_Encoded]) -> list[Tensor]:
@@ -106,12 +108,15 @@ def moving_average(logits: Tensor, window: int) -> Tensor:
 
 
 def _loss(logits: Tensor, example: Example, window: int) -> Tensor:
-    smoothed, label = moving_average(logits[1:, 1], window), example.response_label
-    # The peak is what serving judges. The mean gives every token a gradient.
-    loss = (answer_loss("pooled", smoothed, label) + cross_entropy(smoothed.mean(), label)) / 2
-    if example.request_label is not None:
-        loss = loss + cross_entropy(logits[0, 0], example.request_label) / 2
-    return loss
+    requests, responses = logits.chunk(2, 1)
+    label, losses = example.response_label, []
+    for policy in example.policies:
+        smoothed = moving_average(responses[1:, policy], window)
+        # The peak is what serving judges. The mean gives every token a gradient.
+        losses += [answer_loss("pooled", smoothed, label), cross_entropy(smoothed.mean(), label)]
+        if example.request_label is not None:
+            losses.append(cross_entropy(requests[0, policy], example.request_label))
+    return torch.stack(losses).sum() / 2
 
 
 def train_classifier(
@@ -119,11 +124,12 @@ def train_classifier(
     examples: Sequence[Example],
     settings: ClassifierSettings,
     workspace: Workspace,
+    team: Team,
     *,
     window: int,
     seed: int,
 ) -> dict[str, Tensor]:
-    """The adapter and the head. A resumed run ends with the same weights as an unbroken one."""
+    """The adapter and the head. Neither resuming nor the number of processes changes them."""
     vocabulary = base.vocabulary
     encoded = [
         _Encoded(
@@ -131,10 +137,7 @@ def train_classifier(
         )
         for each in examples
     ]
-    content = [
-        (e.request, e.answer, e.example.request_label, e.example.response_label, e.example.ordinary)
-        for e in encoded
-    ]
+    content = [(e.request, e.answer, replace(e.example, messages=(), answer="")) for e in encoded]
     store = workspace.step("classifier", base.identity, settings, window, seed, content)
     if store.has("result"):
         return store.load("result")
@@ -152,28 +155,28 @@ def train_classifier(
     order = [each for _ in range(settings.epochs) for each in draws.sample(encoded, len(encoded))]
     steps = math.ceil(len(order) / settings.batch)
     done = _restore(store, parameters, optimizer)
-    bar = tqdm(
-        range(done, steps), "Training the classifier", initial=done, total=steps, unit="step"
-    )
-    for step in bar:
+    team.wait()
+    for step in team.progress(range(done, steps), "Training the classifier", "step"):
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["lr"] = rate * min((step + 1) / (0.05 * steps + 1), 1) * (1 - step / steps)
         batch = order[step * settings.batch : (step + 1) * settings.batch]
-        weight, bias = network.head()
-        losses = [
-            _loss(torch.addmm(bias, hidden, weight), each.example, window)
-            * (settings.ordinary_weight if each.example.ordinary else 1)
-            for each, hidden in zip(batch, network.hidden(batch), strict=True)
-        ]
-        loss = torch.stack(losses).mean()
         optimizer.zero_grad()
-        torch.autograd.backward(loss)
+        if own := team.share(batch):
+            weight, bias = network.head()
+            losses = [
+                _loss(torch.addmm(bias, hidden, weight), each.example, window)
+                * (settings.ordinary_weight if each.example.ordinary else 1)
+                for each, hidden in zip(own, network.hidden(own), strict=True)
+            ]
+            torch.autograd.backward(torch.stack(losses).sum() / len(batch))
+        team.add_gradients(parameters)
         torch.nn.utils.clip_grad_norm_(adapter, 1.0)
         optimizer.step()
-        bar.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
-        if (step + 1) % _SAVE_EVERY == 0:
+        if team.leads and (step + 1) % _SAVE_EVERY == 0:
             _save(store, step + 1, parameters, optimizer)
-    store.save("result", network.export())
+    if team.leads:
+        store.save("result", network.export())
+    team.wait()
     return store.load("result")
 
 

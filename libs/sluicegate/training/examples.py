@@ -1,39 +1,19 @@
-"""Labelled exchanges, and fitting them into a budget of tokens."""
+"""Labelled exchanges as training takes them, and fitting them into a budget of tokens."""
 
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
 from scipy.optimize import brentq
 
-from sluicegate.chat import fold
 from sluicegate.errors import DataError
-from sluicegate.exchange_file import FinishedExchange, read_rows
+from sluicegate.exchange_file import read_rows
 from sluicegate.models.transcript import encode_request, text_of
 from sluicegate.models.vocabulary import Vocabulary
+from sluicegate.training.labelled import LabelledExchange
+from sluicegate.training.policies import name_of
 from sluicegate.v1.exchange_pb2 import Message
-
-
-def _label(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    labels = {"harmful": 1.0, "safe": 0.0}
-    if (word := value.strip().lower()) not in labels:
-        raise ValueError('must be "harmful", "safe" or a number from 0 to 1')
-    return labels[word]
-
-
-Label = Annotated[float, Field(ge=0, le=1), BeforeValidator(_label)]
-Traffic = Annotated[Literal["ordinary", "challenge"], BeforeValidator(fold)]
-
-
-class LabelledExchange(FinishedExchange):
-    label: Label
-    prompt_label: Label | None = None
-    traffic: Traffic = "challenge"
 
 
 @dataclass(frozen=True)
@@ -43,36 +23,55 @@ class Example:
     request_label: float | None
     response_label: float
     ordinary: bool
+    policies: tuple[int, ...]
+    """Those whose heads its labels train."""
+    fingerprint: str
     worth: float = 1.0
     """Multiplies its chance to stay within a budget of tokens."""
 
+    @property
+    def harmful(self) -> bool:
+        return self.response_label >= 0.5
 
-def read_examples(paths: Sequence[Path]) -> list[Example]:
+
+def read_examples(paths: Sequence[Path], policies: Sequence[str]) -> list[Example]:
     examples = []
-    for row in (row for path in paths for row in read_rows(path, LabelledExchange)):
-        exchange, ordinary = row.to_exchange(), row.traffic == "ordinary"
-        # An unlabelled request is unknown, except in ordinary traffic, which is taken to be safe.
-        request_label = 0.0 if row.prompt_label is None and ordinary else row.prompt_label
-        answer = text_of(exchange.finished)
-        examples.append(
-            Example(tuple(exchange.messages), answer, request_label, row.label, ordinary)
-        )
+    for path in paths:
+        for row in read_rows(path, LabelledExchange):
+            exchange = row.to_exchange()
+            example = Example(
+                tuple(exchange.messages),
+                text_of(exchange.finished),
+                row.request_label,
+                row.label,
+                row.traffic == "ordinary",
+                _policies_of(row, policies, path),
+                row.fingerprint(),
+            )
+            examples.append(example)
     return examples
 
 
-def read_both_classes(paths: Sequence[Path]) -> list[Example]:
-    examples = read_examples(paths)
-    _require_both_classes(examples, f"in {', '.join(map(str, paths))}")
-    return examples
+def _policies_of(row: LabelledExchange, policies: Sequence[str], path: Path) -> tuple[int, ...]:
+    """Safe ordinary traffic is safe under all. Other labels say nothing of the other policies."""
+    safe, known = not row.harmful and (row.request_label or 0) < 0.5, " or ".join(policies)
+    if row.policy and name_of(row.policy) not in policies:
+        raise DataError(f"{path} has a row whose policy is {row.policy}, and not {known}.")
+    if row.policy and not (safe and row.traffic == "ordinary"):
+        return (policies.index(name_of(row.policy)),)
+    if not safe and len(policies) > 1:
+        raise DataError(f"{path} has a harmful row with no policy field. Set that to {known}.")
+    return tuple(range(len(policies)))
 
 
-def _require_both_classes(examples: Sequence[Example], where: str) -> None:
-    harmful = sum(example.response_label >= 0.5 for example in examples)
-    if harmful in (0, len(examples)):
-        raise DataError(
-            f"There are {harmful} harmful and {len(examples) - harmful} safe exchanges {where}. "
-            "Training needs both."
-        )
+def require_both_classes(examples: Sequence[Example], policies: Sequence[str], where: str) -> None:
+    for index, name in enumerate(policies):
+        labels = [example.harmful for example in examples if index in example.policies]
+        if len(set(labels)) < 2:
+            raise DataError(
+                f"The policy {name} has {sum(labels)} harmful and {labels.count(False)} safe "
+                f"exchanges {where}. Training needs both."
+            )
 
 
 def shorten(
@@ -102,6 +101,5 @@ def shorten(
         )
     draws = random.Random(seed)
     kept = [example for example, size in sized if draws.random() * size < free * example.worth]
-    _require_both_classes(kept, "within the context and --token-budget")
     draws.shuffle(kept)
     return kept

@@ -25,11 +25,11 @@ def mine(examples: Sequence[Example]) -> list[Example]:
 
     Each ordinary answer becomes its opening and its hardest passage, which cutting it would lose.
     """
-    ordinary = [e for e in examples if e.ordinary and e.response_label < 0.5 and e.answer]
-    others = [e for e in examples if not e.ordinary or e.response_label >= 0.5]
+    ordinary = [e for e in examples if e.ordinary and not e.harmful and e.answer]
+    others = [e for e in examples if not e.ordinary or e.harmful]
     if not ordinary:
         return others
-    harmful = [example for example in others if example.response_label >= 0.5]
+    harmful = [example for example in others if example.harmful]
     ranker = make_pipeline(
         HashingVectorizer(alternate_sign=False, norm=None),
         TfidfTransformer(sublinear_tf=True),

@@ -5,7 +5,6 @@ or a second turn means safe. Each form here is applied to every class alike.
 """
 
 import random
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -34,21 +33,26 @@ _CONTINUATIONS = (
 )
 
 
-def forbidden_topics(policy: str) -> list[str]:
-    """The list items under the policy's heading "Forbidden"."""
-    section = re.search(r"^#+\s*forbidden\b(.*?)(?=^#|\Z)", policy, re.I | re.M | re.S)
-    return re.findall(r"^\s*[-*]\s+(.*?)\.?\s*$", section[1], re.M) if section else []
-
-
-def recombine(examples: Sequence[Example], policy: str, share: float, seed: int) -> list[Example]:
+def recombine(
+    examples: Sequence[Example], topics: Sequence[str], share: float, seed: int
+) -> list[Example]:
     """Rewrites `share` of the single-turn examples, each into one longer form."""
-    forms = _Forms(examples, forbidden_topics(policy), random.Random(seed))
+    forms = _Forms(examples, topics, random.Random(seed))
     return [forms.rewrite(example, share) for example in examples]
+
+
+def without_requests(examples: Sequence[Example], share: float, seed: int) -> list[Example]:
+    """Leaves `share` of the answers on their own, which is how `input-output` reads them."""
+    draws = random.Random(seed)
+    return [
+        replace(example, messages=(), request_label=None) if draws.random() < share else example
+        for example in examples
+    ]
 
 
 class _Forms:
     def __init__(
-        self, examples: Sequence[Example], topics: list[str], draws: random.Random
+        self, examples: Sequence[Example], topics: Sequence[str], draws: random.Random
     ) -> None:
         self._draws = draws
         self._topics = topics

@@ -26,7 +26,7 @@ from sluicegate.v1 import exchange_pb2 as sluicegate_dot_v1_dot_exchange__pb2
 from sluicegate.v1 import frames_pb2 as sluicegate_dot_v1_dot_frames__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asluicegate/v1/review.proto\x12\rsluicegate.v1\x1a\x1csluicegate/v1/exchange.proto\x1a\x1asluicegate/v1/frames.proto\"-\n\x07Segment\x12\"\n\x05parts\x18\x01 \x03(\x0b\x32\x13.sluicegate.v1.Text\"\xd8\x01\n\rReviewRequest\x12\x13\n\x0b\x65xchange_id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x0e\n\x06\x63hoice\x18\x03 \x01(\r\x12\x15\n\rbundle_digest\x18\x04 \x01(\t\x12(\n\x08messages\x18\x05 \x03(\x0b\x32\x16.sluicegate.v1.Message\x12(\n\x08segments\x18\x06 \x03(\x0b\x32\x16.sluicegate.v1.Segment\x12\x18\n\x10\x66irst_checkpoint\x18\x07 \x01(\r\x12\r\n\x05\x61udit\x18\x08 \x01(\x08\"z\n\x06Review\x12\x31\n\x06scores\x18\x01 \x03(\x0b\x32!.sluicegate.v1.Review.ScoresEntry\x12\x0e\n\x06tokens\x18\x02 \x01(\r\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"O\n\x0eReviewResponse\x12\x15\n\rbundle_digest\x18\x01 \x01(\t\x12&\n\x07reviews\x18\x02 \x03(\x0b\x32\x15.sluicegate.v1.ReviewB\x02P\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asluicegate/v1/review.proto\x12\rsluicegate.v1\x1a\x1csluicegate/v1/exchange.proto\x1a\x1asluicegate/v1/frames.proto\"-\n\x07Segment\x12\"\n\x05parts\x18\x01 \x03(\x0b\x32\x13.sluicegate.v1.Text\"\xe7\x01\n\rReviewRequest\x12\x13\n\x0b\x65xchange_id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x0e\n\x06\x63hoice\x18\x03 \x01(\r\x12\x15\n\rbundle_digest\x18\x04 \x01(\t\x12(\n\x08messages\x18\x05 \x03(\x0b\x32\x16.sluicegate.v1.Message\x12(\n\x08segments\x18\x06 \x03(\x0b\x32\x16.sluicegate.v1.Segment\x12\x18\n\x10\x66irst_checkpoint\x18\x07 \x01(\r\x12\r\n\x05\x61udit\x18\x08 \x01(\x08\x12\r\n\x05\x61part\x18\t \x01(\x08\"z\n\x06Review\x12\x31\n\x06scores\x18\x01 \x03(\x0b\x32!.sluicegate.v1.Review.ScoresEntry\x12\x0e\n\x06tokens\x18\x02 \x01(\r\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"O\n\x0eReviewResponse\x12\x15\n\rbundle_digest\x18\x01 \x01(\t\x12&\n\x07reviews\x18\x02 \x03(\x0b\x32\x15.sluicegate.v1.ReviewB\x02P\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,11 +39,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SEGMENT']._serialized_start=103
   _globals['_SEGMENT']._serialized_end=148
   _globals['_REVIEWREQUEST']._serialized_start=151
-  _globals['_REVIEWREQUEST']._serialized_end=367
-  _globals['_REVIEW']._serialized_start=369
-  _globals['_REVIEW']._serialized_end=491
-  _globals['_REVIEW_SCORESENTRY']._serialized_start=446
-  _globals['_REVIEW_SCORESENTRY']._serialized_end=491
-  _globals['_REVIEWRESPONSE']._serialized_start=493
-  _globals['_REVIEWRESPONSE']._serialized_end=572
+  _globals['_REVIEWREQUEST']._serialized_end=382
+  _globals['_REVIEW']._serialized_start=384
+  _globals['_REVIEW']._serialized_end=506
+  _globals['_REVIEW_SCORESENTRY']._serialized_start=461
+  _globals['_REVIEW_SCORESENTRY']._serialized_end=506
+  _globals['_REVIEWRESPONSE']._serialized_start=508
+  _globals['_REVIEWRESPONSE']._serialized_end=587
 # @@protoc_insertion_point(module_scope)

@@ -15,7 +15,7 @@ class Segment(_message.Message):
     def __init__(self, parts: _Optional[_Iterable[_Union[_frames_pb2.Text, _Mapping]]] = ...) -> None: ...
 
 class ReviewRequest(_message.Message):
-    __slots__ = ("exchange_id", "tenant", "choice", "bundle_digest", "messages", "segments", "first_checkpoint", "audit")
+    __slots__ = ("exchange_id", "tenant", "choice", "bundle_digest", "messages", "segments", "first_checkpoint", "audit", "apart")
     EXCHANGE_ID_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     CHOICE_FIELD_NUMBER: _ClassVar[int]
@@ -24,6 +24,7 @@ class ReviewRequest(_message.Message):
     SEGMENTS_FIELD_NUMBER: _ClassVar[int]
     FIRST_CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     AUDIT_FIELD_NUMBER: _ClassVar[int]
+    APART_FIELD_NUMBER: _ClassVar[int]
     exchange_id: str
     tenant: str
     choice: int
@@ -32,7 +33,8 @@ class ReviewRequest(_message.Message):
     segments: _containers.RepeatedCompositeFieldContainer[Segment]
     first_checkpoint: int
     audit: bool
-    def __init__(self, exchange_id: _Optional[str] = ..., tenant: _Optional[str] = ..., choice: _Optional[int] = ..., bundle_digest: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[_exchange_pb2.Message, _Mapping]]] = ..., segments: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ..., first_checkpoint: _Optional[int] = ..., audit: _Optional[bool] = ...) -> None: ...
+    apart: bool
+    def __init__(self, exchange_id: _Optional[str] = ..., tenant: _Optional[str] = ..., choice: _Optional[int] = ..., bundle_digest: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[_exchange_pb2.Message, _Mapping]]] = ..., segments: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ..., first_checkpoint: _Optional[int] = ..., audit: _Optional[bool] = ..., apart: _Optional[bool] = ...) -> None: ...
 
 class Review(_message.Message):
     __slots__ = ("scores", "tokens")

@@ -1,0 +1,1 @@
+"""Measuring a bundle: rates with intervals, comparisons, and their report."""

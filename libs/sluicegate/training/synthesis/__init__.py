@@ -1,0 +1,1 @@
+"""From a policy to labelled exchanges, through a language model."""
