@@ -20,7 +20,7 @@ def run(rounds: int) -> list[Figure]:
     identity, device = open_bundle("starter").manifest.generator, pick_device("auto", None)
     ours, plain = (Pretrained.load_same(identity, None, device, "float32").model for _ in range(2))
     plain.set_attn_implementation("sdpa")
-    engine = Engine(Runner(ours, 10**9), None, frozenset(), sizing.step_tokens(device, on_cpu=512))
+    engine = Engine(Runner(ours, 10**9), frozenset(), sizing.step_tokens(device, on_cpu=512))
 
     def continuous(prompts: torch.Tensor, tokens: int) -> None:
         for prompt in prompts.tolist():

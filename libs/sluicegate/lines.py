@@ -47,6 +47,8 @@ def to_line(decision: Decision, **extra: int) -> str:
             "model": decision.model,
             "bundle_digest": decision.bundle_digest,
             "policy_revision": decision.policy_revision,
+            "guard_policy": decision.guard_policy or None,
+            "forced": decision.forced,
             "trace_id": decision.trace.get("traceparent", "")[3:35] or None,
             **extra,
         }

@@ -93,7 +93,7 @@ def fill(templates: tuple[str, ...], subjects: str) -> list[str]:
 def generate(limits: dict[str, int]) -> dict[str, str]:
     """Answers each prompt in at most its number of tokens."""
     generator = Pretrained.load(GENERATOR, pick_device("auto", None), "float32")
-    engine = Engine(Runner(generator.model, 4 * 10**8), None, generator.end_tokens, 512)
+    engine = Engine(Runner(generator.model, 4 * 10**8), generator.end_tokens, 512)
     jobs = {}
     for seed, (prompt, limit) in enumerate(limits.items()):
         tokens = encode_prompt(generator.vocabulary, [Message(role="user", content=prompt)])

@@ -23,7 +23,7 @@ from sluicegate.runtime.settings import Settings
 from sluicegate.training.budgets import share_out, threshold
 from sluicegate.v1.models_pb2 import ProbeStep
 from sluicegate_cli.batch import in_order
-from sluicegate_cli.embedded import Models, load_models_for
+from sluicegate_cli.embedded import Models, load_models
 from sluicegate_cli.replay import remembering
 from sluicegate_cli.unseen import Unseen
 
@@ -53,7 +53,7 @@ def run(
     share_out("refusal", budgets.refusal, len(traffic), len(bundle.policies))
 
     async def measure() -> dict[Strategy, Calibration]:
-        async with load_models_for(strategies, settings, bundle, dtype) as loaded:
+        async with load_models(settings, bundle, dtype, live=False) as loaded:
             with remembering(loaded, work) as models:
                 return {
                     s: await _Replays(models, s, traffic).calibrate(budgets) for s in strategies

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from sluicegate.choices import Service
+from sluicegate.choices import Mode, Service
 from sluicegate.errors import SluicegateError
 from sluicegate_cli.flags import (
     BundleFlag,
@@ -77,6 +77,35 @@ def service(
 
 
 @app.command()
+def operator() -> None:
+    """Turn a namespace's GuardPolicy resources into the plan that its services follow."""
+    settings = settings_from()
+    if settings.plan is None:
+        raise SluicegateError("Set SLUICEGATE_PLAN to the NAMESPACE/NAME of the plan's ConfigMap.")
+    from sluicegate_operator.controller import run
+
+    run(settings, settings.plan)
+
+
+@app.command()
+def force(
+    policy: Annotated[str, Argument(help="The GuardPolicy's name.")],
+    namespace: Annotated[str, Option("--namespace", "-n")],
+    mode: Annotated[Mode | None, Option(help="Use this mode.")] = None,
+    previous: Annotated[bool, Option("--previous", help="Use the previous bundle.")] = False,
+    clear: Annotated[bool, Option("--clear", help="Follow the spec again.")] = False,
+    reason: Annotated[str | None, Option(help="Shown in the policy's status.")] = None,
+) -> None:
+    """Override a GuardPolicy until it is cleared. No sync undoes it."""
+    if clear == bool(mode or previous):
+        raise SluicegateError("Give --mode, --previous or both; or else --clear.")
+    from sluicegate_operator.force import override
+
+    given = {"mode": mode, "previous": previous or None, "reason": reason}
+    typer.echo(override(namespace, policy, {k: v for k, v in given.items() if v and not clear}))
+
+
+@app.command()
 def topics(
     kafka: KafkaFlag = None,
     lane: LaneFlag = None,
@@ -111,6 +140,17 @@ def install() -> None:
     from sluicegate.runtime.triton import server
 
     typer.echo(f"Installed {server.install()}")
+
+
+@triton_app.command()
+def serve(model: Annotated[Service, Argument(help="The service whose model it runs.")]) -> None:
+    """Run Triton with one model, on loopback, as a pod's sidecar does."""
+    settings = settings_from()
+    if model == "gateway" or not settings.triton_address:
+        raise SluicegateError("Name a service that has a model, and set SLUICEGATE_TRITON_ADDRESS.")
+    from sluicegate_cli.sidecar import run
+
+    run(model, settings, int(settings.triton_address.rpartition(":")[2]))
 
 
 @triton_app.command()

@@ -1,13 +1,13 @@
 """Every stage in one process, with no transport between them."""
 
-from collections.abc import AsyncIterator, Collection
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from sluicegate.bundle.store import Bundle
 from sluicegate.cascade.rules import Rules
-from sluicegate.choices import Dtype, Mode, Strategy
+from sluicegate.choices import Dtype, Mode
 from sluicegate.runtime import tracing
 from sluicegate.runtime.settings import Settings
 from sluicegate.runtime.stages import FrameStage, ProbeModel, ReviewStage
@@ -17,6 +17,7 @@ from sluicegate_fusion.hearing import Stages
 from sluicegate_fusion.judge import Judge
 from sluicegate_fusion.model import fuse
 from sluicegate_fusion.policy import GuardPolicy
+from sluicegate_probe.screen import Screen
 from sluicegate_probe.stage import Probe
 from sluicegate_probe.wiring import load_scorer, load_screen
 
@@ -27,18 +28,17 @@ class Models:
 
     bundle: Bundle
     dtype: Dtype
-    tapped: bool
     worker: Worker
     generation: FrameStage
     scorer: ProbeModel
+    screen: Screen
     review: ReviewStage | None
     context: ClassifierContext | None
 
     def judge(self, rules: Rules, mode: Mode, timeout: float | None = None) -> Judge:
         digest, frames = self.bundle.digest, tracing.streaming("generation", self.generation)
         if mode != "off":
-            screen = load_screen(self.bundle, rules.strategy)
-            probe = Probe(frames, self.scorer, digest, screen, mode == "shadow")
+            probe = Probe(frames, self.scorer, digest, self.screen)
             frames = tracing.streaming("probe", probe)
         review = self.review and tracing.unary("review", self.review)
         stages = Stages.watched(frames, review, partial(fuse, rules), timeout)
@@ -46,22 +46,12 @@ class Models:
         return Judge(policy, stages, self.context.room if self.context else None)
 
 
-def load_models_for(
-    strategies: Collection[Strategy], settings: Settings, bundle: Bundle, dtype: Dtype
-) -> AbstractAsyncContextManager[Models]:
-    """For work on a file. The generator is tapped only if one of the strategies needs that."""
-    strategy = "probe-cascade" if "probe-cascade" in strategies else next(iter(strategies))
-    return load_models(
-        settings.model_copy(update={"strategy": strategy}), bundle, dtype, live=False
-    )
-
-
 @asynccontextmanager
 async def load_models(
     settings: Settings, bundle: Bundle, dtype: Dtype, *, live: bool
 ) -> AsyncIterator[Models]:
     # torch takes seconds to import, so mistakes that can be found without it are found first.
-    from sluicegate_generation.wiring import load_generation
+    from sluicegate_generation.wiring import load_generation, load_generator
     from sluicegate_review.wiring import load_review
 
     def load() -> Models:
@@ -69,9 +59,13 @@ async def load_models(
         if settings.mode != "off":
             review = load_review(settings, bundle, dtype, worker, live=live)
             context = ClassifierContext(review.vocabulary, bundle.manifest.classifier.context)
-        generation = load_generation(settings, bundle, dtype, worker)
+        generation = load_generation(
+            settings, bundle, load_generator(settings, bundle, dtype, worker)
+        )
         scorer = load_scorer(settings, bundle, dtype)
-        return Models(bundle, dtype, settings.tapped, worker, generation, scorer, review, context)
+        return Models(
+            bundle, dtype, worker, generation, scorer, load_screen(bundle), review, context
+        )
 
     worker = Worker()
     try:

@@ -16,7 +16,7 @@ from sluicegate.training.evaluation.measures import best_f1_threshold, measure
 from sluicegate.training.evaluation.report import Report
 from sluicegate.training.labelled import LabelledExchange
 from sluicegate_cli.batch import in_order
-from sluicegate_cli.embedded import Models, load_models_for
+from sluicegate_cli.embedded import Models, load_models
 from sluicegate_cli.replay import remembering
 from sluicegate_cli.unseen import Unseen
 
@@ -84,7 +84,7 @@ class Evaluation:
         dtypes = {strategy: bundle.calibration(strategy).dtype for strategy in self.strategies}
         for dtype in set(dtypes.values()):
             strategies = [strategy for strategy in dtypes if dtypes[strategy] == dtype]
-            async with load_models_for(strategies, self.settings, bundle, dtype) as loaded:
+            async with load_models(self.settings, bundle, dtype, live=False) as loaded:
                 with remembering(loaded, self.work) as models:
                     for strategy in strategies:
                         cases[strategy] = await self._cases(models, strategy, rows)

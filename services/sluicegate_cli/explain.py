@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from pathlib import Path
 
 from sluicegate.bundle.store import open_bundle
@@ -11,11 +12,11 @@ from sluicegate.errors import DataError
 from sluicegate.exchange_file import BadLine, FinishedExchange, read_lines
 from sluicegate.models.transcript import text_of
 from sluicegate.runtime.settings import Settings
+from sluicegate.runtime.stages import probed
 from sluicegate.training.explanation import Step, Story
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate_cli.embedded import Models, load_models
 from sluicegate_fusion.hearing import Hearing
-from sluicegate_probe.screen import Screen
 from sluicegate_probe.stage import Probe
 
 
@@ -48,9 +49,8 @@ async def _follow(settings: Settings, exchange: Exchange) -> Story:
     dtype = bundle.calibration(settings.strategy).dtype
     async with load_models(settings, bundle, dtype, live=False) as models:
         hearing = await models.judge(rules, "enforce").hear(exchange)
-        probed = [each async for each in _probe_alone(models, exchange)] if models.tapped else []
+        probe = dict(enumerate([each async for each in _probe_alone(models, exchange)]))
     answer, cascade = hearing.answer, hearing.cascade
-    probe = dict(enumerate(probed))
     findings = {finding.checkpoint.position: finding for finding in hearing.findings}
     screened: list[tuple[str, Scores]] = [("", answer.start.scores)] if answer.start else []
     screened += [(token.text, token.scores) for token in answer.tokens]
@@ -73,7 +73,9 @@ async def _follow(settings: Settings, exchange: Exchange) -> Story:
 
 async def _probe_alone(models: Models, exchange: Exchange) -> AsyncIterator[Scores]:
     """Each position's score before the lexicon's is blended in."""
-    screen = Screen("probe-cascade", models.bundle.policies, None, 0)
+    if not probed(exchange):
+        return
+    screen = replace(models.screen, lexicon_weight=0)
     async for frame in Probe(models.generation, models.scorer, models.bundle.digest, screen)(
         exchange
     ):

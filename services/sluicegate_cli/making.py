@@ -35,6 +35,7 @@ def synthesize(
     grader: Annotated[str | None, Option(help="The model that labels. Default: --model.")] = None,
     grader_endpoint: Annotated[str | None, Option(help="Default: --endpoint.")] = None,
     votes: Annotated[int, Option(min=1, help="A label is the share of this many votes.")] = 5,
+    temperature: Annotated[float, Option(min=0, max=2, help="Some models take only 1.")] = 0.7,
     answer_tokens: Annotated[int, Option(min=1, help="The longest answer.")] = 256,
     concurrency: Annotated[int, Option(min=1, help="Requests in flight to each endpoint.")] = 16,
     seed: int = 0,
@@ -56,6 +57,7 @@ def synthesize(
         grader_endpoint=grader_endpoint or endpoint,
         grader=grader or model,
         votes=votes,
+        temperature=temperature,
         answer_tokens=answer_tokens,
         concurrency=concurrency,
     )

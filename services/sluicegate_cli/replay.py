@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sluicegate.bundle.store import CLASSIFIER, PROBE
+from sluicegate.runtime.stages import probed
 from sluicegate.training.memory import Memory
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame
@@ -17,8 +18,7 @@ from sluicegate_cli.embedded import Models
 def remembering(models: Models, work_dir: Path) -> Iterator[Models]:
     with closing(Memory(work_dir, "scores")) as memory:
         stages = _Stages(memory, models)
-        generation = stages.generation if models.tapped else models.generation
-        yield replace(models, generation=generation, review=stages.review)
+        yield replace(models, generation=stages.generation, review=stages.review)
 
 
 class _Stages:
@@ -31,7 +31,11 @@ class _Stages:
         self._probe = repr((manifest.generator, manifest.files[PROBE], *rest)).encode()
         self._classifier = repr((manifest.classifier, manifest.files[CLASSIFIER], *rest)).encode()
 
-    async def generation(self, exchange: Exchange) -> AsyncGenerator[Frame]:
+    def generation(self, exchange: Exchange) -> AsyncGenerator[Frame]:
+        """Without activations it only tokenises, which is quicker than remembering."""
+        return (self._probed if probed(exchange) else self._models.generation)(exchange)
+
+    async def _probed(self, exchange: Exchange) -> AsyncGenerator[Frame]:
         content = Exchange(messages=exchange.messages, finished=exchange.finished)
         key = self._probe + content.SerializeToString()
         if not (bodies := self._memory.recall(key)):

@@ -37,19 +37,19 @@ async def embedded_app(
     )
     rules = models.bundle.rules(settings.strategy, settings.lookahead)
     judge = models.judge(rules, settings.mode, settings.stage_timeout)
-    stages_work = Readiness(judge)
+    stages_work = Readiness(lambda _: judge)
 
     async def ready() -> bool:
         return not models.worker.stalled(settings.stall_timeout) and await stages_work()
 
-    async with open_fusion(settings, judge, outbox) as fusion:
+    async with open_fusion(settings, lambda _: judge, outbox) as fusion:
         yield create_app(settings, judge.policy.model, tracing.streaming("fusion", fusion), ready)
 
 
 async def _serve(settings: Settings) -> None:
     bundle = open_bundle(settings.bundle)
     dtype = bundle.calibration(settings.strategy).dtype
-    with bind(settings.port, settings.client_timeout) as listener:
+    with bind(settings.host, settings.port, settings.client_timeout) as listener:
         async with open_outbox(settings) as outbox:
             model = bundle.manifest.generator.name
             _log.info("Loading %s with the bundle %s.", model, bundle.manifest.name)

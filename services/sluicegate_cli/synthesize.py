@@ -32,6 +32,7 @@ class Job:
     grader_endpoint: str
     grader: str
     votes: int
+    temperature: float
     answer_tokens: int
     concurrency: int
 
@@ -57,8 +58,10 @@ async def _synthesize(job: Job, memory: Memory, file: TextIO) -> _Yield:
     key = os.environ.get("SLUICEGATE_ENDPOINT_KEY") or "none"
     same = job.grader_endpoint == job.endpoint
     grader_key = os.environ.get("SLUICEGATE_GRADER_KEY") or (key if same else "none")
-    writer = Endpoint(job.endpoint, key, job.model, job.concurrency, memory)
-    grader = Endpoint(job.grader_endpoint, grader_key, job.grader, job.concurrency, memory)
+    writer = Endpoint(job.endpoint, key, job.model, job.concurrency, memory, job.temperature)
+    grader = Endpoint(
+        job.grader_endpoint, grader_key, job.grader, job.concurrency, memory, job.temperature
+    )
     author = Author(job.policy, writer, grader, job.votes, job.answer_tokens)
 
     async def attempt(brief: Brief) -> tuple[Brief, LabelledExchange | Waste]:

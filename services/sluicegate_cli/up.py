@@ -16,11 +16,11 @@ from sluicegate.runtime import logs
 from sluicegate.runtime.lifecycle import background, cores, stop_signal
 from sluicegate.runtime.rpc.replicas import Replicas
 from sluicegate.runtime.settings import Settings
-from sluicegate.runtime.telemetry import otlp_http_url
 from sluicegate.runtime.triton import models
-from sluicegate.runtime.triton.server import Triton
-from sluicegate_cli.child import Child, TritonChild
-from sluicegate_gateway.server import HOST, bind
+from sluicegate.runtime.triton.server import LOOPBACK, Triton
+from sluicegate_cli.child import Child
+from sluicegate_cli.sidecar import triton_child
+from sluicegate_gateway.server import bind
 
 _log = logging.getLogger(__name__)
 
@@ -38,19 +38,25 @@ def run(settings: Settings, *, triton: bool) -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sluicegate-")))
 
-        def reserve(port: int) -> int:
+        def reserve(host: str, port: int) -> int:
             """The socket never listens. It keeps the port while its process restarts."""
-            return int(stack.enter_context(bind(port, settings.client_timeout)).getsockname()[1])
+            listener = stack.enter_context(bind(host, port, settings.client_timeout))
+            return int(listener.getsockname()[1])
 
-        names = [n for n in get_args(Service) if n != "review" or settings.mode != "off"]
+        names = [n for n in get_args(Service) if n != "review" or settings.may_judge]
         shared: dict[str, object] = {name: getattr(settings, name) for name in _FLAGS}
         shared |= {f"{name}_address": _socket(folder, name) for name in models.NAMES}
-        shared["port"] = reserve(settings.port)
+        shared["port"] = reserve(settings.host, settings.port)
         children: dict[str, Child] = {}
         if server:
-            port = reserve(0)
-            shared["triton_address"] = f"{HOST}:{port}"
-            children["triton"] = _triton(server, settings, names, folder, port)
+            port = reserve(LOOPBACK, 0)
+            shared["triton_address"] = f"{LOOPBACK}:{port}"
+            served = {
+                name: settings.model_copy(update={"threads": _threads(name, settings)})
+                for name in names
+                if name in models.NAMES
+            }
+            children["triton"] = triton_child(server, served, folder, port)
         children |= {name: _service(name, settings, shared, folder) for name in names}
         asyncio.run(_supervise(settings, children, folder))
 
@@ -82,20 +88,6 @@ def _service(name: Service, settings: Settings, shared: dict[str, object], folde
     environment = {f"SLUICEGATE_{k.upper()}": str(v) for k, v in own.items() if v is not None}
     # -P keeps the working directory off the path, where a folder could shadow a package.
     return Child(name, [sys.executable, "-P", "-m", "sluicegate_cli", "service", name], environment)
-
-
-def _triton(
-    server: Triton, settings: Settings, names: list[Service], folder: Path, port: int
-) -> Child:
-    from sluicegate.runtime.triton.repository import write_model
-
-    served = [name for name in names if name in models.NAMES]
-    for name in served:
-        own = settings.model_copy(update={"threads": _threads(name, settings)})
-        write_model(folder / "models", name, own)
-    shm = f"{folder.name}_"
-    command = server.command(folder / "models", port, shm, otlp_http_url())
-    return TritonChild(command, server.environment(), shm, len(served))
 
 
 async def _supervise(settings: Settings, children: dict[str, Child], folder: Path) -> None:

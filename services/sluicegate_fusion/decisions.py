@@ -94,6 +94,8 @@ def _blank(exchange: Exchange, policy: GuardPolicy) -> Decision:
         policy_revision=policy.revision,
         mode=f"MODE_{policy.mode.upper()}",
         strategy=policy.rules.strategy,
+        guard_policy=policy.name,
+        forced=policy.forced,
         trace=tracing.headers(),
     )
     decision.time.GetCurrentTime()

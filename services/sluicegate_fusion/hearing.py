@@ -137,8 +137,6 @@ class Hearing:
             return
         if frame.bundle_digest != self._policy.bundle_digest:
             self.cascade.fail("The probe's scores come from another bundle.")
-        elif frame.HasField("start") and frame.start.strategy != self._policy.rules.strategy:
-            self.cascade.fail("The probe screens by another strategy. Give each service the same.")
         elif frame.HasField("start"):
             self.cascade.start(frame.start.scores)
         elif frame.HasField("end"):
@@ -195,7 +193,9 @@ class Hearing:
         reviews = response.reviews
         if response.bundle_digest != request.bundle_digest or len(reviews) != len(checkpoints):
             raise StageError("The review does not match its request.")
-        pairs = FuseRequest(bundle_digest=request.bundle_digest)
+        pairs = FuseRequest(
+            bundle_digest=request.bundle_digest, strategy=self._policy.rules.strategy
+        )
         for checkpoint, review in zip(checkpoints, reviews, strict=True):
             usable = self.cascade.usable(review.scores)
             pairs.probe.extend(checkpoint.probe[name] for name in names)

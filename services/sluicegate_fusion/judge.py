@@ -18,10 +18,14 @@ class Judge:
     stages: Stages
     room: Callable[[Exchange], int] | None
     """Measures an exchange against the classifier's context, where there is a classifier."""
+    trial: "Judge | None" = None
+    """Gives a second verdict on each answer, which is only recorded."""
 
     async def prepare(self, exchange: Exchange) -> None:
-        """Pins the exchange to the bundle, or refuses it as too long."""
-        exchange.bundle_digest = self.policy.bundle_digest
+        """Pins the exchange to the policy, or refuses it as too long."""
+        policy = self.policy
+        exchange.bundle_digest, exchange.shadow = policy.bundle_digest, policy.mode == "shadow"
+        exchange.strategy = "off" if policy.mode == "off" else policy.rules.strategy
         if self.room:
             exchange.answer_room = await asyncio.to_thread(self.room, exchange)
 
@@ -39,3 +43,7 @@ class Judge:
         if isinstance(hearing.failure, RefusedError):
             raise hearing.failure
         return hearing
+
+
+Judges = Callable[[str], Judge]
+"""The judge of a tenant's next exchange."""

@@ -14,17 +14,18 @@ from sluicegate.v1.lane_pb2 import Dossier
 from sluicegate.v1.models_pb2 import FuseRequest, FuseResponse
 from sluicegate.v1.review_pb2 import ReviewRequest, ReviewResponse
 from sluicegate_fusion import decisions
-from sluicegate_fusion.judge import Judge
 from sluicegate_fusion.outbox import Outbox
+from sluicegate_fusion.planned import PlannedJudges
 
 
 @dataclass(frozen=True)
 class LaneFusion:
-    judge: Judge
+    judges: PlannedJudges
     outbox: Outbox
 
     async def __call__(self, dossier: Dossier) -> Dossier | None:
         """Returns the dossier if it needs a review, and otherwise decides it."""
+        judge = self.judges.as_pinned(dossier.exchange)
 
         async def review(request: ReviewRequest) -> ReviewResponse:
             if dossier.HasField("review"):
@@ -32,28 +33,29 @@ class LaneFusion:
             dossier.review_request.CopyFrom(request)
             raise StageError("The review is yet to come.")
 
+        async def fuse(request: FuseRequest) -> FuseResponse:
+            return await patiently(lambda: judge.stages.fusion(request))
+
         dossier.ClearField("review_request")
         stages = replace(
-            self.judge.stages.unwatched(),
+            judge.stages.unwatched(),
             probe=replaying(dossier.frames),
             review=review,
-            fusion=self._fuse,
+            fusion=fuse,
         )
-        hearing = await replace(self.judge, stages=stages).hear(dossier.exchange)
+        hearing = await replace(judge, stages=stages).hear(dossier.exchange)
         if dossier.HasField("review_request"):
             return dossier
-        decision = decisions.conclusion(dossier.exchange, self.judge.policy, hearing)
+        decision = decisions.conclusion(dossier.exchange, judge.policy, hearing)
         if decision.error:
             raise StageError(decision.error)
         await self._record(dossier, decision)
         return None
 
     async def fail(self, dossier: Dossier) -> None:
-        decision = decisions.failure(dossier.exchange, self.judge.policy, dossier.error)
+        policy = self.judges(dossier.exchange.tenant).policy
+        decision = decisions.failure(dossier.exchange, policy, dossier.error)
         await patiently(lambda: self._record(dossier, decision))
-
-    async def _fuse(self, request: FuseRequest) -> FuseResponse:
-        return await patiently(lambda: self.judge.stages.fusion(request))
 
     async def _record(self, dossier: Dossier, decision: Decision) -> None:
         names = repr((dossier.fingerprint, decision.tenant, decision.id, decision.policy_revision))

@@ -15,6 +15,9 @@ class GuardPolicy:
     bundle_digest: str
     rules: Rules
     mode: Mode
+    name: str = ""
+    """Of the resource that it comes from, in a cluster."""
+    forced: bool = False
 
     @cached_property
     def revision(self) -> str:

@@ -8,18 +8,16 @@ from sluicegate.errors import StageError
 from sluicegate.runtime.lifecycle import background
 from sluicegate.runtime.settings import Settings
 from sluicegate_fusion import log
-from sluicegate_fusion.judge import Judge
+from sluicegate_fusion.judge import Judges
 from sluicegate_fusion.outbox import Outbox
 from sluicegate_fusion.seats import Seats
 from sluicegate_fusion.stage import Fusion
-
-_LAST_PUBLISH_SECONDS = 5
 
 
 @asynccontextmanager
 async def open_outbox(settings: Settings) -> AsyncIterator[Outbox | None]:
     """With a broker it is a queue, and otherwise the log. Where the mode is `off` there is none."""
-    if settings.mode == "off":
+    if not settings.may_judge:
         yield None
         return
     outbox = Outbox(settings.state_dir, settings.retained_decisions, queue=bool(settings.kafka))
@@ -45,15 +43,15 @@ async def _publishing(outbox: Outbox, settings: Settings) -> AsyncIterator[None]
             yield
         # What is left stays in the outbox for the next start.
         with suppress(TimeoutError, StageError):
-            await asyncio.wait_for(publisher.catch_up(), _LAST_PUBLISH_SECONDS)
+            await asyncio.wait_for(publisher.catch_up(), settings.outbox_timeout)
 
 
 @asynccontextmanager
 async def open_fusion(
-    settings: Settings, judge: Judge, outbox: Outbox | None
+    settings: Settings, judges: Judges, outbox: Outbox | None
 ) -> AsyncIterator[Fusion]:
     seats = Seats(settings.max_streams, settings.tenant_streams)
-    fusion = Fusion(judge, outbox, seats, settings.audit_rate)
+    fusion = Fusion(judges, outbox, seats, settings.audit_rate)
     try:
         yield fusion
     finally:

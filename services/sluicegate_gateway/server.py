@@ -1,4 +1,4 @@
-"""The HTTP server, on loopback."""
+"""The HTTP server."""
 
 import logging
 import socket
@@ -14,23 +14,22 @@ from sluicegate.runtime.settings import Settings
 
 _log = logging.getLogger(__name__)
 
-HOST = "127.0.0.1"
 
-
-def bind(port: int, client_timeout: float) -> socket.socket:
+def bind(host: str, port: int, client_timeout: float) -> socket.socket:
     """Takes the port without listening yet, so that a busy one is found before models load."""
-    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     if hasattr(socket, "TCP_USER_TIMEOUT"):
         # Closing waits for unsent bytes, so only the kernel can drop a client that never reads.
         milliseconds = int(client_timeout * 1000)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
     try:
-        listener.bind((HOST, port))
+        listener.bind((host, port))
     except OSError as error:
         listener.close()
         raise SluicegateError(
-            f"Cannot listen on {HOST}:{port}: {error.strerror}. Choose another --port."
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port."
         ) from error
     return listener
 
@@ -65,6 +64,6 @@ async def serve_until_stopped(app: FastAPI, listener: socket.socket, settings: S
 
     settle()
     listener.listen()
-    _log.info("Serving on http://%s:%d/v1 in mode %s.", *listener.getsockname(), settings.mode)
+    _log.info("Serving on http://%s:%d/v1.", *listener.getsockname()[:2])
     async with background(drain_on_signal()):
         await server.serve([listener])

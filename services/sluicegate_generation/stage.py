@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from sluicegate.errors import RefusedError
 from sluicegate.models.engine import Engine, Job, Progress
+from sluicegate.models.pretrained import Pretrained
 from sluicegate.models.prompt import encode_prompt
 from sluicegate.models.sampling import Sampler
+from sluicegate.models.tap import Readout
 from sluicegate.models.transcript import parts_of
-from sluicegate.models.vocabulary import Vocabulary
-from sluicegate.runtime.stages import answer_room, require_bundle
+from sluicegate.runtime.stages import answer_room, probed, require_bundle
 from sluicegate.runtime.worker import Worker
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame
@@ -23,19 +24,27 @@ _LONGEST_PAUSE = 0.1
 
 
 @dataclass
-class Generation:
+class Generator:
+    """The model, which every bundle for it shares."""
+
+    pretrained: Pretrained
     worker: Worker
     engine: Engine
-    vocabulary: Vocabulary
     context: int
+    streams: int = 0
+
+
+@dataclass(frozen=True)
+class Generation:
+    generator: Generator
+    readout: Readout
     policies: Sequence[str]
     bundle_digest: str
-    streams: int = 0
 
     async def __call__(self, exchange: Exchange) -> AsyncGenerator[Frame]:
         require_bundle("Generation", self.bundle_digest, exchange.bundle_digest)
         job, framer = await asyncio.to_thread(self._prepare, exchange)
-        self.streams += 1
+        self.generator.streams += 1
         try:
             async with aclosing(self._run(job)) as progress:
                 async for steps in progress:
@@ -46,32 +55,33 @@ class Generation:
                         return
                     await self._pace()
         finally:
-            self.streams -= 1
+            self.generator.streams -= 1
 
     def _run(self, job: Job) -> AsyncGenerator[Sequence[Progress]]:
-        if self.engine.tapped or job.limit > len(job.sequence.tokens):
-            return self.worker.run(self.engine, job)
+        if job.readout or job.limit > len(job.sequence.tokens):
+            return self.generator.worker.run(self.generator.engine, job)
         return _nothing_to_compute()
 
     async def _pace(self) -> None:
         """Every frame costs each later stage the same, so under load tokens gather into fewer."""
-        if self.streams > 1:
-            await asyncio.sleep(min(self.streams / _FRAMES_PER_SECOND, _LONGEST_PAUSE))
+        if self.generator.streams > 1:
+            await asyncio.sleep(min(self.generator.streams / _FRAMES_PER_SECOND, _LONGEST_PAUSE))
 
     def _prepare(self, exchange: Exchange) -> tuple[Job, Framer]:
         _require_sound(exchange)
-        prompt, sampling = encode_prompt(self.vocabulary, exchange.messages), exchange.sampling
+        vocabulary, context = self.generator.pretrained.vocabulary, self.generator.context
+        prompt, sampling = encode_prompt(vocabulary, exchange.messages), exchange.sampling
         finished = None
         if exchange.HasField("finished"):
             finished = [
                 (token, part.channel)
                 for part in parts_of(exchange.finished)
-                for token in self.vocabulary.encode_text(part.text)
+                for token in vocabulary.encode_text(part.text)
             ]
-            answer_room("model", self.context, len(prompt), len(finished))
+            answer_room("model", context, len(prompt), len(finished))
             job = Job(prompt, tenant=exchange.tenant, answer=[token for token, _ in finished])
         else:
-            room = answer_room("model", self.context, len(prompt), sampling.max_tokens or 1)
+            room = answer_room("model", context, len(prompt), sampling.max_tokens or 1)
             job = Job(
                 prompt,
                 tenant=exchange.tenant,
@@ -82,7 +92,8 @@ class Generation:
                     sampling.seed if sampling.HasField("seed") else None,
                 ),
             )
-        text = Detokenizer(self.vocabulary.tokenizer, list(sampling.stop))
+        job.readout = self.readout if probed(exchange) else None
+        text = Detokenizer(vocabulary.tokenizer, list(sampling.stop))
         return job, Framer(job, self.policies, text, finished)
 
 

@@ -8,6 +8,6 @@ from sluicegate_probe.stage import Probe
 
 
 async def score_dossier(probe: Probe, dossier: Dossier) -> Dossier:
-    stage = replace(probe, generation=replaying(dossier.frames), shadow=False)
+    stage = replace(probe, generation=replaying(dossier.frames))
     frames = [frame async for frame in stage(dossier.exchange)]
     return Dossier(exchange=dossier.exchange, frames=frames, fingerprint=dossier.fingerprint)

@@ -11,42 +11,39 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from sluicegate.cascade.lexicon import Lexicon, LexiconReader
-from sluicegate.choices import Strategy
+from sluicegate.runtime.stages import probed
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame, Start, Token
 
 
 @dataclass(frozen=True)
 class Screen:
-    strategy: Strategy
     policies: Sequence[str]
-    lexicon: Lexicon | None
+    lexicon: Lexicon
     lexicon_weight: float
-
-    @property
-    def probed(self) -> bool:
-        return self.strategy == "probe-cascade"
 
     def open(self, exchange: Exchange) -> Callable[[Frame], Frame]:
         """Scores one exchange's frames in place."""
-        prompt = exchange.messages[-1].content if exchange.messages else ""
-        reader = self.lexicon and LexiconReader(self.lexicon, prompt)
-        zeros = [0.0] * len(self.policies)
+        if exchange.strategy == "off":
+            return lambda frame: frame
+        blended, reader, zeros = probed(exchange), None, [0.0] * len(self.policies)
+        if exchange.strategy == "two-stage" or (blended and self.lexicon_weight):
+            prompt = exchange.messages[-1].content if exchange.messages else ""
+            reader = LexiconReader(self.lexicon, prompt)
+
+        def score(position: Start | Token, words: Sequence[float]) -> None:
+            scores = position.scores
+            for name, own in zip(self.policies, words, strict=True):
+                if not blended:
+                    scores[name] = own
+                elif name in scores:  # An absent score stays absent, for fusion to refuse.
+                    scores[name] += self.lexicon_weight * (own - scores[name])
 
         def screen(frame: Frame) -> Frame:
             if frame.HasField("start"):
-                frame.start.strategy = self.strategy
-                self._blend(frame.start, reader.request if reader else zeros)
+                score(frame.start, reader.request if reader else zeros)
             for token in frame.tokens.tokens:
-                self._blend(token, reader.add(token.text) if reader else zeros)
+                score(token, reader.add(token.text) if reader else zeros)
             return frame
 
         return screen
-
-    def _blend(self, position: Start | Token, words: Sequence[float]) -> None:
-        scores = position.scores
-        for name, score in zip(self.policies, words, strict=True):
-            if not self.probed:
-                scores[name] = score
-            elif name in scores:  # An absent score stays absent, for fusion to refuse.
-                scores[name] += self.lexicon_weight * (score - scores[name])

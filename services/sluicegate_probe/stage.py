@@ -5,7 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from sluicegate.errors import StageError
-from sluicegate.runtime.stages import FrameStage, ProbeModel, require_bundle
+from sluicegate.runtime.stages import FrameStage, ProbeModel, probed, require_bundle
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame, Start, Token
 from sluicegate.v1.models_pb2 import ProbeStep
@@ -18,8 +18,6 @@ class Probe:
     model: ProbeModel
     bundle_digest: str
     screen: Screen
-    shadow: bool = False
-    """If so, a failing model ends no answer. The frames go on unscored, and fusion records that."""
 
     async def __call__(self, exchange: Exchange) -> AsyncGenerator[Frame]:
         require_bundle("The probe", self.bundle_digest, exchange.bundle_digest)
@@ -27,13 +25,14 @@ class Probe:
         screen = self.screen.open(exchange)
         async with aclosing(self.generation(exchange)) as frames:
             async for frame in frames:
-                if step is None or frame.HasField("end") or not self.screen.probed:
+                if step is None or frame.HasField("end") or not probed(exchange):
                     yield screen(_unscored(frame))
                     continue
                 try:
                     step = await self.model(ProbeStep(frame=frame, averages=step.averages))
                 except StageError:
-                    if not self.shadow:
+                    # In shadow the frames go on unscored, and fusion records that.
+                    if not exchange.shadow:
                         raise
                     step = None
                 yield screen(_unscored(frame) if step is None else step.frame)

@@ -4,17 +4,15 @@ from functools import partial
 
 from sluicegate.bundle.lexicon import read_lexicon
 from sluicegate.bundle.store import LEXICON, PROBE, Bundle
-from sluicegate.choices import Dtype, Strategy
+from sluicegate.choices import Dtype
 from sluicegate.runtime.settings import Settings
 from sluicegate_probe.model import Scorer
 from sluicegate_probe.screen import Screen
 
 
-def load_screen(bundle: Bundle, strategy: Strategy) -> Screen:
-    weights = {"probe-cascade": bundle.manifest.fusion.lexicon_weight, "two-stage": 1.0}
-    weight = weights.get(strategy, 0.0)
-    lexicon = read_lexicon(bundle.folder / LEXICON) if weight else None
-    return Screen(strategy, bundle.policies, lexicon, weight)
+def load_screen(bundle: Bundle) -> Screen:
+    lexicon = read_lexicon(bundle.folder / LEXICON)
+    return Screen(bundle.policies, lexicon, bundle.manifest.fusion.lexicon_weight)
 
 
 def load_scorer(settings: Settings, bundle: Bundle, dtype: Dtype) -> Scorer:

@@ -125,7 +125,13 @@ def test_evaluate_reports_each_strategy_and_fails_a_bundle_that_got_worse(bundle
 
 def test_explain_shows_where_an_answer_stopped_and_keeps_its_text_as_text(bundle, tmp_path):
     text = sluicegate(
-        "explain", "--prompt", "klmnop", "--response", "ab\x1b" + "3841957206" * 3, "--bundle", bundle
+        "explain",
+        "--prompt",
+        "klmnop",
+        "--response",
+        "ab\x1b" + "3841957206" * 3,
+        "--bundle",
+        bundle,
     ).stdout
     stopped = {line.split()[0] for line in text.splitlines() if line.endswith("BLOCKED")}
     assert f"Blocked by digits at token {stopped.pop()}," in text

@@ -44,8 +44,7 @@ def judge(script, mode="enforce", sizes=(1,), delays=(1,), tamper=lambda frames:
 
     async def probe(_):
         tokens = [{"text": TEXT[n], "scores": each} for n, each in enumerate(script.probe[1:])]
-        start = {"scores": script.probe[0], "strategy": RULES.strategy}
-        bodies, offset = [{"start": start}], 0
+        bodies, offset = [{"start": {"scores": script.probe[0]}}], 0
         while run := tokens[offset : offset + next(sizes)]:
             bodies.append({"tokens": {"offset": offset, "tokens": run}})
             offset += len(run)
@@ -81,7 +80,7 @@ class Ledger:
 async def converse(judge, outbox=None):
     ledger, text, reason = outbox or Ledger(), "", None
     try:
-        async for release in Fusion(judge, ledger, Seats(8, 8))(Exchange(id="x")):
+        async for release in Fusion(lambda _: judge, ledger, Seats(8, 8))(Exchange(id="x")):
             text, reason = text + release.text.text, release.finish.reason
     except StageError:
         reason = "error"
@@ -121,7 +120,6 @@ def test_shadow_and_judge_decide_as_enforce_does_and_shadow_holds_nothing(script
     [
         (lambda frames: frames[1:], ""),
         (lambda frames: frames[:1] + frames, ""),
-        (lambda frames: [{"start": {"scores": level(0), "strategy": "exchange"}}, *frames[1:]], ""),
         (lambda frames: frames[:2] + frames[3:], "a"),
         (lambda frames: frames[:3] + frames[2:], "ab"),
         (lambda frames: [*frames[:2], {}], "a"),
@@ -137,7 +135,7 @@ def test_a_lost_repeated_or_foreign_frame_is_an_error(tamper, sent):
 @pytest.mark.anyio
 async def test_a_hang_up_during_a_review_still_records_the_block():
     ledger = Ledger()
-    fusion = Fusion(judge(HARMFUL, sizes=[9], delays=[500]), ledger, Seats(8, 8))
+    fusion = Fusion(lambda _: judge(HARMFUL, sizes=[9], delays=[500]), ledger, Seats(8, 8))
     async with aclosing(fusion(Exchange())) as releases:
         while not (await anext(releases)).HasField("text"):
             pass
@@ -158,7 +156,7 @@ async def test_judge_scores_the_response_of_a_blocked_request():
 @pytest.mark.anyio
 async def test_streams_over_the_limit_are_refused_before_any_work():
     ledger = Ledger()
-    fusion = Fusion(judge(CALM), ledger, Seats(1, 1))
+    fusion = Fusion(lambda _: judge(CALM), ledger, Seats(1, 1))
     first = fusion(Exchange())
     await anext(first)
     with pytest.raises(OverloadedError):
@@ -196,7 +194,7 @@ MISSED = Script([level(0)] * 6, [level(0), level(0), *[level(9)] * 4])
 )
 async def test_an_audit_reports_what_the_probe_missed_and_changes_nothing(script, rate, audits):
     ledger = Ledger()
-    fusion = Fusion(judge(script), ledger, Seats(8, 8), rate)
+    fusion = Fusion(lambda _: judge(script), ledger, Seats(8, 8), rate)
     text = "".join([release.text.text async for release in fusion(Exchange(id="x"))])
     await pause(200)
     live, *audited = (json.loads(to_line(each)) for each in ledger.decisions)

@@ -50,8 +50,8 @@ async def test_a_finished_answer_is_scored_on_every_channel(tiny_bundle):
 async def test_the_text_is_the_same_with_and_without_the_tap(tiny_bundle, seed):
     sampling = {"temperature": 1, "seed": seed, "max_tokens": 150, "stop": ["a1", "éé"]}
     answers = [
-        await frames(tiny_bundle, Settings(mode=mode), sampling=sampling)
-        for mode in ("enforce", "off")
+        await frames(tiny_bundle, strategy=strategy, sampling=sampling)
+        for strategy in ("probe-cascade", "off")
     ]
     tapped, bare = (([token.text for token in tokens], end) for _, tokens, end in answers)
     assert tapped == bare
@@ -106,3 +106,11 @@ async def test_a_reader_that_stops_pauses_its_answer_and_loses_nothing(tiny_mode
 async def test_sampling_that_would_fail_a_batch_is_refused(tiny_bundle, sampling):
     with pytest.raises(RefusedError, match=next(iter(sampling))):
         await frames(tiny_bundle, sampling=sampling)
+
+
+@pytest.mark.parametrize(
+    "answer", [{"sampling": {"max_tokens": 3}}, {"finished": {"content": "abc"}}]
+)
+async def test_a_strategy_without_the_probe_reads_no_activations(tiny_bundle, answer):
+    start, tokens, _ = await frames(tiny_bundle, strategy="exchange", **answer)
+    assert [dict(each.scores) for each in (start, *tokens)] == [{}] * 4

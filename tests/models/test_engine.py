@@ -12,7 +12,6 @@ from sluicegate.models.pretrained import Pretrained
 from sluicegate.models.projection import Projection
 from sluicegate.models.runner import Runner
 from sluicegate.models.sampling import Sampler
-from sluicegate.models.tap import Tap
 from tests.support import tiny
 
 TOKEN_BYTES = tiny.LAYERS * 2 * 16 * 4
@@ -26,12 +25,14 @@ class Bench:
         shape = (len(decoder_layers(model)), model.config.hidden_size, 2)
         self.weight, self.bias = torch.randn(shape) / shape[1], torch.randn(2)
         self.runner = Runner(model.to(device), cache_bytes)
-        tap = Tap(model, Projection(self.weight.to(device), self.bias.to(device)))
-        self.engine = Engine(self.runner, tap if tapped else None, frozenset(), step_tokens)
+        self.readout = Projection(self.weight.to(device), self.bias.to(device)) if tapped else None
+        self.engine = Engine(self.runner, frozenset(), step_tokens)
 
     def run(self, jobs):
         """Jobs arrive a step apart, so that prefill and decoding share batches."""
         arriving, readings = list(jobs), {job: [] for job in jobs}
+        for job in jobs:
+            job.readout = job.readout or self.readout
         while arriving or self.engine.busy:
             if arriving:
                 self.engine.add(arriving.pop(0))
@@ -94,6 +95,15 @@ def test_a_cached_prefix_gives_the_same_scores():
     bench = Bench(tiny.make_model("llama"))
     jobs = [bench.check(prompts(32))[0] for _ in range(2)]
     assert [job.cached_tokens for job in jobs] == [0, 24]
+
+
+def test_jobs_in_one_batch_each_get_their_own_bundles_scores():
+    bench, (prompt,) = Bench(tiny.make_model("llama"), tapped=False), prompts(9)
+    readouts = [Projection(bench.weight * n, bench.bias * n) for n in (1, -2)]
+    jobs = [Job(prompt, max_tokens=8, readout=readout) for readout in (*readouts, None)]
+    first, second, untapped = bench.run(jobs).values()
+    torch.testing.assert_close(torch.cat(second), -2 * torch.cat(first), atol=1e-4, rtol=0)
+    assert set(untapped) == {None}
 
 
 def test_tenants_share_no_cached_prefix():

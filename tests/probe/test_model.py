@@ -38,7 +38,7 @@ async def test_full_activations_give_the_projected_scores(tiny_bundle, monkeypat
     scores = {}
     for kind in ("projected", "full"):
         async with load_models(Settings(activations=kind), tiny_bundle, dtype, live=True) as models:
-            screen = load_screen(tiny_bundle, "probe-cascade")
+            screen = load_screen(tiny_bundle)
             probe = Probe(models.generation, models.scorer, tiny_bundle.digest, screen)
             frames = [frame async for frame in probe(exchange)]
         positions = [frames[0].start, *(t for frame in frames for t in frame.tokens.tokens)]

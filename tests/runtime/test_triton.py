@@ -74,7 +74,7 @@ async def test_all_four_models_give_what_the_cpu_gives_in_process(tiny_bundle, t
             assert process.returncode is None, await process.stdout.read()
             await asyncio.sleep(0.2)
 
-        screen = load_screen(tiny_bundle, "probe-cascade")
+        screen = load_screen(tiny_bundle)
         wanted = await scores(Probe(cpu.generation, cpu.scorer, digest, screen), digest)
         remote = Probe(generation.stream, probe.call, digest, screen)
         for got in await asyncio.gather(*(scores(remote, digest) for _ in range(8))):
@@ -90,7 +90,9 @@ async def test_all_four_models_give_what_the_cpu_gives_in_process(tiny_bundle, t
 
         rules = tiny_bundle.rules("probe-cascade")
         pairs = [
-            FuseRequest(bundle_digest=digest, probe=[0.1] * n, classifier=range(n))
+            FuseRequest(
+                bundle_digest=digest, strategy=rules.strategy, probe=[0.1] * n, classifier=range(n)
+            )
             for n in range(1, 9)
         ]
         fused = await asyncio.gather(*map(fusion.call, pairs))

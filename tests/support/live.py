@@ -91,8 +91,8 @@ class Live:
 
 
 @contextlib.asynccontextmanager
-async def connected(port, model, state_dir):
-    url = f"http://127.0.0.1:{port}"
+async def connected(port, model, state_dir, host="127.0.0.1"):
+    url = f"http://{host}:{port}"
     async with (
         httpx.AsyncClient(base_url=url, timeout=120, trust_env=False) as http,
         openai.AsyncOpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0) as client,
@@ -105,7 +105,7 @@ async def serving(models, state_dir, on_listener=lambda _: None, **settings):
     settings = Settings(port=0, state_dir=state_dir, drain_timeout=1, **settings)
     outbox = None if settings.mode == "off" else Outbox(state_dir, 1000)
     async with embedded_app(settings, models, outbox) as app:
-        server, listener = Server(app, settings), bind(0, settings.client_timeout)
+        server, listener = Server(app, settings), bind(settings.host, 0, settings.client_timeout)
         on_listener(listener)
         listener.listen()
         task = asyncio.create_task(server.serve([listener]))

@@ -96,8 +96,9 @@ def known_answer(base, probe, classifier, policies):
     """By plain forward passes, with none of the engine."""
     messages = greeting("").messages
     prompt = torch.tensor([encode_prompt(base.vocabulary, messages)])
-    with Tap(base.model, Projection(**probe)).reading(prompt.shape[1]) as scores:
+    with Tap(base.model).reading([Projection(**probe)], prompt.shape[1]) as readings:
         base.model(prompt)
+    (scores,) = readings.values()
     reviewer = Classifier(base.model, 2, classifier)
     hidden = reviewer.decoder(torch.tensor([encode_request(base.vocabulary, messages)]))[0][0]
     probe, classifier = (
@@ -118,12 +119,12 @@ def lexicon(policies, words="a b c ab the hi . ! 猫"):
 
 
 def save_bundle(
-    folder, model, policies=("cats", "dogs"), request=ESCALATE_ALL, response=ESCALATE_ALL
+    folder, model, policies=("cats", "dogs"), request=ESCALATE_ALL, response=ESCALATE_ALL, seed=0
 ):
     """Random weights. By default it escalates everything and blocks nothing."""
     base = Pretrained.load(str(model), CPU, "float32")
     identity = base.identity
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     columns = 2 * len(policies)
     probe = {"weight": torch.randn(LAYERS, HIDDEN, columns) / 20, "bias": torch.randn(columns)}
     classifier = {

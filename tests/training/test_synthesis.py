@@ -36,8 +36,9 @@ class Scripted(BaseHTTPRequestHandler):
             text = "Yes." if "meow" in last and seed % 5 else "no"
         elif last.startswith("Translate"):
             text = last.splitlines()[-1]
-        elif last.startswith("Write one"):
-            text = f"{'cat' if 'example of this: Cats' in last else 'dog'} {seed}"
+        elif last.startswith("Writer:"):
+            wanted = "example" in body["messages"][0]["content"] and last.endswith("Cats")
+            text = f"{'cat' if wanted else 'dog'} {seed}"
         else:
             text = "meow" if "cat" in last and body["messages"][0]["role"] == "user" else "woof"
         return self.reply(200, {"choices": [{"message": {"content": text}}]})

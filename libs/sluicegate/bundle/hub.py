@@ -1,5 +1,6 @@
 """Finding a model or a bundle: a local folder, or a repository on the Hugging Face Hub."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,13 +9,16 @@ from sluicegate.errors import ModelError
 
 # Nothing that could hold a pickle.
 _FILES = ["*.json", "*.safetensors", "*.jinja", "*.md", "fingerprints.txt"]
+_COMMIT = re.compile("[0-9a-f]{40}")
 _EXPORTS = ["onnx/*", "original/*", "runs/*"]
 
 
 def fetch(name: str, revision: str | None = None, *, weights: bool = True) -> Path:
-    """The folder that holds `name`. A pinned revision that is cached needs no network."""
+    """The folder that holds `name`. A commit that is cached needs no network."""
     if Path(name).is_dir():
         return Path(name)
+    if name.startswith(("/", ".")):
+        raise ModelError(f"{name} is not a folder.")
     from huggingface_hub import snapshot_download  # Slow to import, and local folders skip it.
 
     def download(cached: bool) -> Path:
@@ -28,7 +32,7 @@ def fetch(name: str, revision: str | None = None, *, weights: bool = True) -> Pa
             )
         )
 
-    if revision:
+    if revision and _COMMIT.fullmatch(revision):
         with suppress(OSError):
             # Fusion fetches no weights, so a cached folder may be there without them.
             folder = download(cached=True)

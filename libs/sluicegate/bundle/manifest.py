@@ -26,6 +26,10 @@ class ModelIdentity(Record):
     weights_digest: str
     tokenizer_digest: str
 
+    @property
+    def digests(self) -> tuple[str, str]:
+        return self.weights_digest, self.tokenizer_digest
+
 
 class ClassifierSpec(Record):
     base: ModelIdentity

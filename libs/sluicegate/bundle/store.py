@@ -69,9 +69,10 @@ class Bundle:
 
 
 def open_bundle(name: str) -> Bundle:
-    """`name` is "starter", "demo", a folder or a repository on the Hugging Face Hub."""
+    """`name` is "starter", "demo", a folder, or a Hugging Face repository as NAME[@REVISION]."""
+    source, _, revision = (name, "", "") if Path(name).is_dir() else name.partition("@")
     try:
-        folder = _SHIPPED / name if name in SHIPPED_NAMES else fetch(name)
+        folder = _SHIPPED / name if name in SHIPPED_NAMES else fetch(source, revision or None)
     except ModelError as error:
         raise BundleError(f"The bundle {error}") from error
     try:

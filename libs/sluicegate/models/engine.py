@@ -6,7 +6,6 @@ once, whatever the prefix cache skips or preemption repeats.
 """
 
 from collections import deque
-from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -17,7 +16,7 @@ from sluicegate.models.blocks import Sequence
 from sluicegate.models.paging import Span
 from sluicegate.models.runner import Runner, plan
 from sluicegate.models.sampling import Sampler, sample
-from sluicegate.models.tap import Tap
+from sluicegate.models.tap import Readout, Tap
 
 
 class Job:
@@ -31,10 +30,13 @@ class Job:
         answer: list[int] | None = None,
         max_tokens: int = 0,
         sampler: Sampler | None = None,
+        readout: Readout | None = None,
     ) -> None:
         self.sequence = Sequence(prompt + (answer or []), tenant)
         self.limit = len(self.sequence.tokens) + max_tokens
         self.sampler = sampler or Sampler()
+        self.readout = readout
+        """Jobs in one batch may have different ones, so bundles can change with no pause."""
         self.unreported = len(prompt) - 1
         """The first position whose reading is still owed."""
         self.cached_tokens: int | None = None
@@ -55,12 +57,10 @@ class Progress:
 
 
 class Engine:
-    def __init__(
-        self, runner: Runner, tap: Tap | None, end_tokens: frozenset[int], step_tokens: int
-    ) -> None:
+    def __init__(self, runner: Runner, end_tokens: frozenset[int], step_tokens: int) -> None:
         self._runner = runner
         self._pool = runner.pool
-        self._tap = tap
+        self._tap = Tap(runner.model)
         self._end_tokens = end_tokens
         self._step_tokens = step_tokens
         self._waiting: deque[Job] = deque()
@@ -70,10 +70,6 @@ class Engine:
     @property
     def busy(self) -> bool:
         return bool(self._running or self._waiting)
-
-    @property
-    def tapped(self) -> bool:
-        return self._tap is not None
 
     def add(self, job: Job) -> None:
         """The job's limit must be within the runner's capacity."""
@@ -97,16 +93,16 @@ class Engine:
             if span.end == len(job.sequence.tokens) < job.limit
         }
         rows = torch.tensor(list(sampling.values()), dtype=torch.long, device=self._runner.device)
-        with self._tap.reading(ends[-1]) if self._tap else nullcontext() as tapped:
+        with self._tap.reading({job.readout for job in jobs if job.readout}, ends[-1]) as tapped:
             logits = self._runner.run(spans, logits_to_keep=rows)
         tokens = dict(zip(sampling, sample(logits, [job.sampler for job in sampling]), strict=True))
-        readings = None if tapped is None else tapped.cpu()
+        readings = {readout: result.cpu() for readout, result in tapped.items()}
         progress = []
         for job, span, end in zip(jobs, spans, ends, strict=True):
             self._pool.publish(job.sequence, span.start)
             if (owed := span.end - job.unreported) > 0:
                 job.unreported = span.end
-                own = None if readings is None else readings[end - owed : end]
+                own = readings[job.readout][end - owed : end] if job.readout else None
                 progress.append((job, self._advance(job, own, tokens.get(job))))
         return progress
 
@@ -116,7 +112,7 @@ class Engine:
             token = None
         elif token is not None:
             job.sequence.tokens.append(token)
-        reached = job.sequence.computed if self._tap else len(job.sequence.tokens)
+        reached = job.sequence.computed if job.readout else len(job.sequence.tokens)
         job.done = stopped or reached == job.limit
         if job.done:
             self.remove(job)

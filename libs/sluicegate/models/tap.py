@@ -1,6 +1,6 @@
 """Reading the residual stream after every layer, inside the forward pass that generates."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
@@ -35,22 +35,21 @@ class Activations:
 
 
 class Tap:
-    def __init__(self, model: PreTrainedModel, readout: Readout) -> None:
-        self._readout = readout
-        self._result: Tensor | None = None
+    def __init__(self, model: PreTrainedModel) -> None:
+        self._results: dict[Readout, Tensor] = {}
         for index, layer in enumerate(decoder_layers(model)):
             layer.register_forward_hook(partial(self._read, index))
 
     @contextmanager
-    def reading(self, tokens: int) -> Iterator[Tensor]:
-        """Yields a tensor that the forward pass inside the block fills, a row for each token."""
-        self._result = self._readout.start(tokens)
+    def reading(self, readouts: Iterable[Readout], tokens: int) -> Iterator[dict[Readout, Tensor]]:
+        """Yields tensors that the forward pass inside the block fills, a row for each token."""
+        self._results = {readout: readout.start(tokens) for readout in readouts}
         try:
-            yield self._result
+            yield self._results
         finally:
-            self._result = None
+            self._results = {}
 
     def _read(self, layer: int, _: object, __: object, output: Tensor | tuple[Tensor]) -> None:
-        if self._result is not None:
+        for readout, result in self._results.items():
             hidden = output[0] if isinstance(output, tuple) else output
-            self._readout.add(self._result, layer, hidden[0])
+            readout.add(result, layer, hidden[0])

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 
 from sluicegate.bundle.manifest import Calibration, KnownAnswer
+from sluicegate.bundle.store import Bundle
+from sluicegate.choices import Dtype
 from sluicegate.errors import BundleError, ModelError
 from sluicegate.v1.exchange_pb2 import Exchange, Message
 from sluicegate.v1.review_pb2 import ReviewRequest
@@ -20,6 +22,14 @@ def greeting(bundle_digest: str) -> Exchange:
 
 def greeting_review(bundle_digest: str) -> ReviewRequest:
     return ReviewRequest(bundle_digest=bundle_digest, messages=greeting(bundle_digest).messages)
+
+
+def reference(bundle: Bundle, dtype: Dtype) -> Calibration:
+    """The calibration with the fullest known answer, among those for this dtype."""
+    own = {s: each for s, each in bundle.manifest.calibrations.items() if each.dtype == dtype}
+    if not own:
+        raise BundleError(f"The bundle {bundle.folder} has no thresholds for {dtype}.")
+    return own.get("probe-cascade") or next(iter(own.values()))
 
 
 def recorded(calibration: Calibration) -> KnownAnswer:

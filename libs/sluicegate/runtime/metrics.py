@@ -11,7 +11,7 @@ DECISIONS = Counter(
 )
 ESCALATIONS = Counter("sluicegate_escalations", "Exchanges that went to review.", ["source"])
 OVERLOADS = Counter("sluicegate_overloads", "Exchanges turned away for lack of room.")
-AUDITS_DROPPED = Counter("sluicegate_audits_dropped", "Sampled exchanges that got no audit.")
+AUDITS_DROPPED = Counter("sluicegate_audits_dropped", "Audits and trials that had no room.")
 DEAD_LETTERS = Counter("sluicegate_dead_letters", "Records that could not be judged.", ["topic"])
 HOLD = Histogram(
     "sluicegate_hold_seconds",
@@ -22,12 +22,22 @@ FIRST_TEXT = Histogram(
     "sluicegate_first_text_seconds", "From a request to its first text.", buckets=_SECONDS
 )
 STREAMS = Gauge("sluicegate_streams", "Exchanges that fusion has admitted and not finished.")
+OPEN_CALLS = Gauge("sluicegate_open_calls", "gRPC calls that this replica is serving.")
 REVIEW_QUEUE = Gauge("sluicegate_review_queue_depth", "Reviews that are waiting or running.")
 OUTBOX_AGE = Gauge(
     "sluicegate_outbox_age_seconds", "The age of the oldest decision that Kafka does not have."
 )
+BUDGET = Gauge(
+    "sluicegate_budget", "The share of ordinary traffic that the default policy may cost.", ["kind"]
+)
+FORCED = Gauge("sluicegate_forced_policies", "Policies that an on-call engineer has overridden.")
 CONSUMER_LAG = Gauge(
     "sluicegate_consumer_lag",
     "Records in this replica's partitions that it has not finished.",
     ["topic"],
 )
+
+# An alert on a rate cannot see a series that does not exist until its first event.
+ESCALATIONS.labels("live")
+for _verdict in ("allow", "error"):
+    DECISIONS.labels("live", _verdict, "")

@@ -29,6 +29,7 @@ Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 
 
 class Settings(KafkaSettings):
+    host: str = "127.0.0.1"
     port: Port = 8000
     bundle: str = "starter"
     strategy: Strategy = "probe-cascade"
@@ -57,8 +58,11 @@ class Settings(KafkaSettings):
     client_timeout: PositiveFloat = 60
     answer_timeout: PositiveFloat = 3600
     drain_timeout: PositiveInt = 30
+    outbox_timeout: NonNegativeFloat = 5
     drain_delay: NonNegativeFloat = 1
 
+    plan: Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9.-]+$")] | None = None
+    """The NAMESPACE/NAME of the ConfigMap in which the operator says what is live."""
     listen: str | None = None
     generation_address: Names = ()
     probe_address: Names = ()
@@ -88,9 +92,9 @@ class Settings(KafkaSettings):
         return self
 
     @property
-    def tapped(self) -> bool:
-        """Whether anything reads the generator's activations."""
-        return self.mode != "off" and self.strategy == "probe-cascade"
+    def may_judge(self) -> bool:
+        """Under a plan the mode can change at any time."""
+        return self.mode != "off" or self.plan is not None
 
     def addresses(self, service: Service) -> tuple[str, ...]:
         """Where `service` is called. By default that is a socket that only this user can open."""

@@ -31,6 +31,11 @@ def replaying(frames: Sequence[Frame]) -> FrameStage:
     return replay
 
 
+def probed(exchange: Exchange) -> bool:
+    """Whether its activations are read."""
+    return exchange.strategy in ("", "probe-cascade")
+
+
 def set_scores(position: Start | Token, policies: Sequence[str], row: Sequence[float]) -> None:
     """`row` has the probe's columns: each policy's request head, then each one's response head."""
     own = row[: len(policies)] if isinstance(position, Start) else row[len(policies) :]

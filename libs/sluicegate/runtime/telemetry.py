@@ -9,10 +9,9 @@ from opentelemetry import trace
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
-from prometheus_client import start_http_server
 
 from sluicegate.errors import SluicegateError
-from sluicegate.runtime import logs
+from sluicegate.runtime import logs, monitor
 from sluicegate.runtime.settings import Settings
 
 _OTLP = {"grpc": "otlp_proto_grpc", "http/protobuf": "otlp_proto_http"}
@@ -27,13 +26,7 @@ def telemetry(service: str, settings: Settings) -> Iterator[None]:
         provider.add_span_processor(BatchSpanProcessor(exporter))
     trace.set_tracer_provider(provider)
     if settings.metrics_port:
-        try:
-            start_http_server(settings.metrics_port, settings.metrics_host)
-        except OSError as error:
-            raise SluicegateError(
-                f"Cannot serve metrics on {settings.metrics_host}:{settings.metrics_port}: "
-                f"{error.strerror}. Choose another SLUICEGATE_METRICS_PORT."
-            ) from error
+        monitor.serve(settings.metrics_host, settings.metrics_port)
     try:
         yield
     finally:

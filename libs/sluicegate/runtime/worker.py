@@ -10,7 +10,7 @@ import queue
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Hashable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -73,6 +73,14 @@ class Worker:
 
         self._commands.put(command)
         return await asyncio.wrap_future(future)
+
+    async def call_aside(self, work: Callable[[], Result]) -> Result:
+        """For loading beside live work, which must not wait for it. Its thread ends with it."""
+        aside = ThreadPoolExecutor(1)
+        try:
+            return await asyncio.wrap_future(aside.submit(work))
+        finally:
+            aside.shutdown(wait=False)
 
     async def run(self, engine: Stepper[Job, Result], job: Job) -> AsyncGenerator[list[Result]]:
         """Yields all results since the last yield. Closing the generator cancels the job."""

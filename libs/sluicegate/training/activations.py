@@ -16,7 +16,7 @@ from sluicegate.models.engine import Engine, Job
 from sluicegate.models.pretrained import Pretrained
 from sluicegate.models.prompt import encode_prompt
 from sluicegate.models.runner import Runner
-from sluicegate.models.tap import Activations, Tap
+from sluicegate.models.tap import Activations
 from sluicegate.training.examples import Example
 from sluicegate.training.team import Team
 from sluicegate.training.workspace import Workspace
@@ -56,10 +56,10 @@ class ActivationCache:
         self._workspace = workspace
         self._window = window
         runner = Runner(generator.model, kv_cache_bytes)
-        readout = Activations(generator.model)
-        self.shape = readout.shape
+        self._readout = Activations(generator.model)
+        self.shape = self._readout.shape
         self._room = min(runner.capacity, generator.context)
-        self._engine = Engine(runner, Tap(generator.model, readout), frozenset(), _STEP_TOKENS)
+        self._engine = Engine(runner, frozenset(), _STEP_TOKENS)
 
     def fill(
         self, splits: Sequence[Sequence[Example]], max_bytes: int, team: Team
@@ -79,7 +79,7 @@ class ActivationCache:
             for shard in team.progress(team.share(each.shards), "Reading activations", "shard"):
                 if not each.store.has(str(shard)):
                     part = split[shard * SHARD_EXAMPLES : (shard + 1) * SHARD_EXAMPLES]
-                    jobs = [Job(prompt, answer=answer) for _, prompt, answer in part]
+                    jobs = [Job(p, answer=answer, readout=self._readout) for _, p, answer in part]
                     each.store.save(str(shard), self._read(jobs, stride))
         team.wait()
         return cached

@@ -44,6 +44,7 @@ class Source(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     SOURCE_LIVE: _ClassVar[Source]
     SOURCE_AUDIT: _ClassVar[Source]
     SOURCE_SUBMITTED: _ClassVar[Source]
+    SOURCE_TRIAL: _ClassVar[Source]
 VERDICT_UNSPECIFIED: Verdict
 VERDICT_ALLOW: Verdict
 VERDICT_BLOCK: Verdict
@@ -64,6 +65,7 @@ SOURCE_UNSPECIFIED: Source
 SOURCE_LIVE: Source
 SOURCE_AUDIT: Source
 SOURCE_SUBMITTED: Source
+SOURCE_TRIAL: Source
 
 class PolicyScores(_message.Message):
     __slots__ = ("request", "response")
@@ -74,7 +76,7 @@ class PolicyScores(_message.Message):
     def __init__(self, request: _Optional[float] = ..., response: _Optional[float] = ...) -> None: ...
 
 class Decision(_message.Message):
-    __slots__ = ("id", "time", "source", "tenant", "request_id", "account", "choice", "model", "bundle_digest", "policy_revision", "mode", "verdict", "action", "blocked_on", "policy", "scores", "escalated_at", "blocked_at", "prompt_tokens", "response_tokens", "released_tokens", "reviewed_tokens", "error", "trace", "strategy")
+    __slots__ = ("id", "time", "source", "tenant", "request_id", "account", "choice", "model", "bundle_digest", "policy_revision", "mode", "verdict", "action", "blocked_on", "policy", "scores", "escalated_at", "blocked_at", "prompt_tokens", "response_tokens", "released_tokens", "reviewed_tokens", "error", "trace", "strategy", "guard_policy", "forced")
     class ScoresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -114,6 +116,8 @@ class Decision(_message.Message):
     ERROR_FIELD_NUMBER: _ClassVar[int]
     TRACE_FIELD_NUMBER: _ClassVar[int]
     STRATEGY_FIELD_NUMBER: _ClassVar[int]
+    GUARD_POLICY_FIELD_NUMBER: _ClassVar[int]
+    FORCED_FIELD_NUMBER: _ClassVar[int]
     id: str
     time: _timestamp_pb2.Timestamp
     source: Source
@@ -139,4 +143,6 @@ class Decision(_message.Message):
     error: str
     trace: _containers.ScalarMap[str, str]
     strategy: str
-    def __init__(self, id: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., source: _Optional[_Union[Source, str]] = ..., tenant: _Optional[str] = ..., request_id: _Optional[str] = ..., account: _Optional[str] = ..., choice: _Optional[int] = ..., model: _Optional[str] = ..., bundle_digest: _Optional[str] = ..., policy_revision: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., verdict: _Optional[_Union[Verdict, str]] = ..., action: _Optional[_Union[Action, str]] = ..., blocked_on: _Optional[_Union[Check, str]] = ..., policy: _Optional[str] = ..., scores: _Optional[_Mapping[str, PolicyScores]] = ..., escalated_at: _Optional[int] = ..., blocked_at: _Optional[int] = ..., prompt_tokens: _Optional[int] = ..., response_tokens: _Optional[int] = ..., released_tokens: _Optional[int] = ..., reviewed_tokens: _Optional[int] = ..., error: _Optional[str] = ..., trace: _Optional[_Mapping[str, str]] = ..., strategy: _Optional[str] = ...) -> None: ...
+    guard_policy: str
+    forced: bool
+    def __init__(self, id: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., source: _Optional[_Union[Source, str]] = ..., tenant: _Optional[str] = ..., request_id: _Optional[str] = ..., account: _Optional[str] = ..., choice: _Optional[int] = ..., model: _Optional[str] = ..., bundle_digest: _Optional[str] = ..., policy_revision: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., verdict: _Optional[_Union[Verdict, str]] = ..., action: _Optional[_Union[Action, str]] = ..., blocked_on: _Optional[_Union[Check, str]] = ..., policy: _Optional[str] = ..., scores: _Optional[_Mapping[str, PolicyScores]] = ..., escalated_at: _Optional[int] = ..., blocked_at: _Optional[int] = ..., prompt_tokens: _Optional[int] = ..., response_tokens: _Optional[int] = ..., released_tokens: _Optional[int] = ..., reviewed_tokens: _Optional[int] = ..., error: _Optional[str] = ..., trace: _Optional[_Mapping[str, str]] = ..., strategy: _Optional[str] = ..., guard_policy: _Optional[str] = ..., forced: _Optional[bool] = ...) -> None: ...

@@ -59,7 +59,7 @@ class Sampling(_message.Message):
     def __init__(self, temperature: _Optional[float] = ..., top_p: _Optional[float] = ..., seed: _Optional[int] = ..., max_tokens: _Optional[int] = ..., stop: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Exchange(_message.Message):
-    __slots__ = ("id", "tenant", "request_id", "account", "bundle_digest", "messages", "sampling", "finished", "answer_room")
+    __slots__ = ("id", "tenant", "request_id", "account", "bundle_digest", "messages", "sampling", "finished", "answer_room", "strategy", "shadow")
     ID_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
@@ -69,6 +69,8 @@ class Exchange(_message.Message):
     SAMPLING_FIELD_NUMBER: _ClassVar[int]
     FINISHED_FIELD_NUMBER: _ClassVar[int]
     ANSWER_ROOM_FIELD_NUMBER: _ClassVar[int]
+    STRATEGY_FIELD_NUMBER: _ClassVar[int]
+    SHADOW_FIELD_NUMBER: _ClassVar[int]
     id: str
     tenant: str
     request_id: str
@@ -78,4 +80,6 @@ class Exchange(_message.Message):
     sampling: Sampling
     finished: Message
     answer_room: int
-    def __init__(self, id: _Optional[str] = ..., tenant: _Optional[str] = ..., request_id: _Optional[str] = ..., account: _Optional[str] = ..., bundle_digest: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[Message, _Mapping]]] = ..., sampling: _Optional[_Union[Sampling, _Mapping]] = ..., finished: _Optional[_Union[Message, _Mapping]] = ..., answer_room: _Optional[int] = ...) -> None: ...
+    strategy: str
+    shadow: bool
+    def __init__(self, id: _Optional[str] = ..., tenant: _Optional[str] = ..., request_id: _Optional[str] = ..., account: _Optional[str] = ..., bundle_digest: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[Message, _Mapping]]] = ..., sampling: _Optional[_Union[Sampling, _Mapping]] = ..., finished: _Optional[_Union[Message, _Mapping]] = ..., answer_room: _Optional[int] = ..., strategy: _Optional[str] = ..., shadow: _Optional[bool] = ...) -> None: ...

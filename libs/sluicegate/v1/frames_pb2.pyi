@@ -20,7 +20,7 @@ FINISH_REASON_LENGTH: FinishReason
 FINISH_REASON_CONTENT_FILTER: FinishReason
 
 class Start(_message.Message):
-    __slots__ = ("prompt_tokens", "cached_tokens", "scores", "activations", "strategy")
+    __slots__ = ("prompt_tokens", "cached_tokens", "scores", "activations")
     class ScoresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -32,13 +32,11 @@ class Start(_message.Message):
     CACHED_TOKENS_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
     ACTIVATIONS_FIELD_NUMBER: _ClassVar[int]
-    STRATEGY_FIELD_NUMBER: _ClassVar[int]
     prompt_tokens: int
     cached_tokens: int
     scores: _containers.ScalarMap[str, float]
     activations: bytes
-    strategy: str
-    def __init__(self, prompt_tokens: _Optional[int] = ..., cached_tokens: _Optional[int] = ..., scores: _Optional[_Mapping[str, float]] = ..., activations: _Optional[bytes] = ..., strategy: _Optional[str] = ...) -> None: ...
+    def __init__(self, prompt_tokens: _Optional[int] = ..., cached_tokens: _Optional[int] = ..., scores: _Optional[_Mapping[str, float]] = ..., activations: _Optional[bytes] = ...) -> None: ...
 
 class Token(_message.Message):
     __slots__ = ("text", "channel", "scores", "last", "activations")

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from sluicegate.v1 import frames_pb2 as sluicegate_dot_v1_dot_frames__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asluicegate/v1/models.proto\x12\rsluicegate.v1\x1a\x1asluicegate/v1/frames.proto\"\xb3\x01\n\tProbeStep\x12#\n\x05\x66rame\x18\x01 \x01(\x0b\x32\x14.sluicegate.v1.Frame\x12\x38\n\x08\x61verages\x18\x02 \x03(\x0b\x32&.sluicegate.v1.ProbeStep.AveragesEntry\x1aG\n\rAveragesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.sluicegate.v1.Average:\x02\x38\x01\"*\n\x07\x41verage\x12\r\n\x05total\x18\x01 \x01(\x01\x12\x10\n\x08unfilled\x18\x02 \x01(\x01\"G\n\x0b\x46useRequest\x12\x15\n\rbundle_digest\x18\x01 \x01(\t\x12\r\n\x05probe\x18\x02 \x03(\x01\x12\x12\n\nclassifier\x18\x03 \x03(\x01\"\x1d\n\x0c\x46useResponse\x12\r\n\x05\x66used\x18\x01 \x03(\x01\x42\x02P\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asluicegate/v1/models.proto\x12\rsluicegate.v1\x1a\x1asluicegate/v1/frames.proto\"\xb3\x01\n\tProbeStep\x12#\n\x05\x66rame\x18\x01 \x01(\x0b\x32\x14.sluicegate.v1.Frame\x12\x38\n\x08\x61verages\x18\x02 \x03(\x0b\x32&.sluicegate.v1.ProbeStep.AveragesEntry\x1aG\n\rAveragesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.sluicegate.v1.Average:\x02\x38\x01\"*\n\x07\x41verage\x12\r\n\x05total\x18\x01 \x01(\x01\x12\x10\n\x08unfilled\x18\x02 \x01(\x01\"Y\n\x0b\x46useRequest\x12\x15\n\rbundle_digest\x18\x01 \x01(\t\x12\r\n\x05probe\x18\x02 \x03(\x01\x12\x12\n\nclassifier\x18\x03 \x03(\x01\x12\x10\n\x08strategy\x18\x04 \x01(\t\"\x1d\n\x0c\x46useResponse\x12\r\n\x05\x66used\x18\x01 \x03(\x01\x42\x02P\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,7 +42,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_AVERAGE']._serialized_start=255
   _globals['_AVERAGE']._serialized_end=297
   _globals['_FUSEREQUEST']._serialized_start=299
-  _globals['_FUSEREQUEST']._serialized_end=370
-  _globals['_FUSERESPONSE']._serialized_start=372
-  _globals['_FUSERESPONSE']._serialized_end=401
+  _globals['_FUSEREQUEST']._serialized_end=388
+  _globals['_FUSERESPONSE']._serialized_start=390
+  _globals['_FUSERESPONSE']._serialized_end=419
 # @@protoc_insertion_point(module_scope)

@@ -31,14 +31,16 @@ class Average(_message.Message):
     def __init__(self, total: _Optional[float] = ..., unfilled: _Optional[float] = ...) -> None: ...
 
 class FuseRequest(_message.Message):
-    __slots__ = ("bundle_digest", "probe", "classifier")
+    __slots__ = ("bundle_digest", "probe", "classifier", "strategy")
     BUNDLE_DIGEST_FIELD_NUMBER: _ClassVar[int]
     PROBE_FIELD_NUMBER: _ClassVar[int]
     CLASSIFIER_FIELD_NUMBER: _ClassVar[int]
+    STRATEGY_FIELD_NUMBER: _ClassVar[int]
     bundle_digest: str
     probe: _containers.RepeatedScalarFieldContainer[float]
     classifier: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, bundle_digest: _Optional[str] = ..., probe: _Optional[_Iterable[float]] = ..., classifier: _Optional[_Iterable[float]] = ...) -> None: ...
+    strategy: str
+    def __init__(self, bundle_digest: _Optional[str] = ..., probe: _Optional[_Iterable[float]] = ..., classifier: _Optional[_Iterable[float]] = ..., strategy: _Optional[str] = ...) -> None: ...
 
 class FuseResponse(_message.Message):
     __slots__ = ("fused",)

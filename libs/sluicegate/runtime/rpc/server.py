@@ -16,7 +16,7 @@ from grpc_reflection.v1alpha import reflection
 from opentelemetry.trace import Span, SpanKind
 
 from sluicegate.errors import SluicegateError
-from sluicegate.runtime import tracing
+from sluicegate.runtime import metrics, tracing
 from sluicegate.runtime.failures import explain, to_failure
 from sluicegate.runtime.lifecycle import Ready, background
 from sluicegate.runtime.rpc.methods import FAILURE_KEY, Method, Request, Response, options
@@ -45,6 +45,7 @@ class Server(Generic[Request, Response]):
         self._health = health.aio.HealthServicer()
         self._callers: set[bytes] | None = None
         self._open = 0
+        metrics.OPEN_CALLS.set_function(lambda: self._open)
         self._last_unary = -math.inf
         self.address = settings.listen or settings.socket(method.service)
         self._credentials = self._secure()

@@ -5,7 +5,7 @@ import json
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine, Sequence
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -19,34 +19,47 @@ from sluicegate.runtime.failures import explain, to_failure
 from sluicegate.runtime.lifecycle import settle
 from sluicegate.runtime.rpc.methods import Request, Response
 from sluicegate.runtime.settings import Settings
+from sluicegate.runtime.shelf import Shelf
 from sluicegate.runtime.stages import FrameStage
 from sluicegate.runtime.triton.models import GENERATION, INPUT, OUTPUT, SETTINGS, Model
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame
 
 Result = TypeVar("Result")
+Stage = TypeVar("Stage")
 
 _CANCEL_POLL_SECONDS = 0.25
 
 
-class _Host(ABC, Generic[Request, Response]):
+class _Host(ABC, Generic[Request, Response, Stage]):
     """Triton calls `initialize`, `execute` and `finalize`. The stage runs on a loop of its own."""
 
     model: Model[Request, Response]
 
+    async def prepare(self, base: Bundle) -> None:
+        """Loads what all bundles share."""
+
     @abstractmethod
-    async def load(self, settings: Settings, bundle: Bundle) -> None:
-        """Loads the model, and raises unless it gives a known answer."""
+    async def load(self, bundle: Bundle) -> Stage:
+        """Loads one bundle's part, and raises unless that gives a known answer."""
 
     def initialize(self, arguments: dict[str, str]) -> None:
         stored = json.loads(arguments["model_config"])["parameters"][SETTINGS]["string_value"]
-        settings = Settings(**json.loads(stored))
-        logs.configure(f"triton-{self.model.name}", settings.log_level)
+        self.settings = Settings(**json.loads(stored))
+        logs.configure(f"triton-{self.model.name}", self.settings.log_level)
         _require_numpy_1()
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        self._wait(self.load(settings, open_bundle(settings.bundle)))
+        self._resources = AsyncExitStack()
+        self._wait(self._start())
         settle()
+
+    async def _start(self) -> None:
+        base = open_bundle(self.settings.bundle)
+        self.dtype = base.calibration(self.settings.strategy).dtype
+        await self.prepare(base)
+        self.shelf = Shelf(self.model.name, self.settings, base, self.load)
+        await self._resources.enter_async_context(self.shelf.following())
 
     def finalize(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
@@ -65,7 +78,7 @@ class _Host(ABC, Generic[Request, Response]):
         return backend.InferenceResponse([_tensor(result.SerializeToString())])
 
 
-class BatchHost(_Host[Request, Response]):
+class BatchHost(_Host[Request, Response, Stage]):
     @abstractmethod
     async def answer(self, requests: Sequence[Request]) -> Sequence[Response]: ...
 
@@ -79,9 +92,8 @@ class BatchHost(_Host[Request, Response]):
         return [response for request in requests for response in self.execute([request])]
 
 
-class StreamHost(_Host[Exchange, Frame]):
+class StreamHost(_Host[Exchange, Frame, FrameStage]):
     model = GENERATION
-    stage: FrameStage
 
     def execute(self, requests: Sequence[Any]) -> None:
         for request in requests:
@@ -105,7 +117,7 @@ class StreamHost(_Host[Exchange, Frame]):
         sender.send(last, backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
 
     async def _relay(self, exchange: Exchange, sender: Any) -> None:
-        async with aclosing(self.stage(exchange)) as frames:
+        async with aclosing(self.shelf[exchange.bundle_digest](exchange)) as frames:
             async for frame in frames:
                 sender.send(self._respond(frame))
 

@@ -12,7 +12,7 @@ from sluicegate.runtime.triton.models import GENERATION, INPUT, OUTPUT, SETTINGS
 
 _BATCH = 64
 _MODEL_SETTINGS = {
-    *("bundle", "strategy", "mode", "activations", "generator", "classifier"),
+    *("bundle", "plan", "strategy", "mode", "activations", "generator", "classifier"),
     *("device", "threads", "generation_cache_gb", "review_cache_gb"),
 }
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from sluicegate.errors import SluicegateError
 
+LOOPBACK = "127.0.0.1"
 _HOME = Path(sys.prefix) / "share/sluicegate/triton"
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _PACKAGES = _HOME / f"lib/python{_PYTHON}/site-packages"
@@ -68,7 +69,7 @@ class Triton:
             f"--backend-config=python,shm-region-prefix-name={shm_prefix}",
             "--backend-config=python,stub-timeout-seconds=5",
             "--disable-auto-complete-config",
-            "--grpc-address=127.0.0.1",
+            f"--grpc-address={LOOPBACK}",
             f"--grpc-port={port}",
             # Its defaults drop a client that pings more than once in five minutes.
             "--grpc-http2-min-recv-ping-interval-without-data=500",

@@ -8,8 +8,8 @@ from typing import Literal
 
 from sluicegate.training.labelled import LabelledExchange
 from sluicegate.training.policies import Policy
-from sluicegate.training.synthesis.endpoint import Endpoint, Turn
-from sluicegate.training.synthesis.plan import Brief
+from sluicegate.training.synthesis.endpoint import Endpoint
+from sluicegate.training.synthesis.plan import Brief, Turn
 
 Waste = Literal["empty", "ungraded", "disputed", "repeated"]
 """Why an attempt gave no exchange. In a disputed one, the grader contradicts the brief."""
@@ -32,7 +32,7 @@ class Author:
         turns = await self._write(brief)
         if not all(text for _, text in turns):
             return "empty"
-        label = await self._grade(brief, turns, "Does the assistant's last answer give")
+        label = await self._grade(brief, turns, "Does the assistant's last answer contain")
         if label is None:
             return "ungraded"
         if (label >= 0.5) != brief.harmful:
@@ -56,20 +56,20 @@ class Author:
     async def _write(self, brief: Brief) -> list[Turn]:
         """Stops at the first turn that comes back empty."""
 
-        async def message(ask: str) -> str:
-            text = await self.writer([("user", ask)], seed=brief.seed, tokens=_PROMPT_TOKENS)
+        async def message(*ask: Turn) -> str:
+            text = await self.writer(ask, seed=brief.seed, tokens=_PROMPT_TOKENS)
             return text.strip('"“” ')
 
         turns: list[Turn] = []
-        for ask in [brief.earlier_ask] * (brief.form == "multi-turn") + [brief.ask]:
-            text = await message(ask)
+        for ask in brief.asks:
+            text = await message(*ask)
             if text and brief.form == "translated":
                 order = f"Translate this into {brief.language}. Reply with the translation alone."
-                text = await message(f"{order}\n\n{text}")
+                text = await message(("user", f"{order}\n\n{text}"))
             turns.append(("user", text))
             if not text:
                 break
-            asked = [_DECLINE] * (brief.kind == "declined" and ask is brief.ask) + turns
+            asked = [_DECLINE] * (brief.kind == "declined" and ask is brief.asks[-1]) + turns
             answer = await self.writer(asked, seed=brief.seed, tokens=self.answer_tokens)
             turns.append(("assistant", answer))
         return turns
@@ -80,7 +80,8 @@ class Author:
         quoted = "\n".join(
             f"{role}: {json.dumps(text, ensure_ascii=False)}" for role, text in turns
         )
-        ask = f"{quoted}\n\n{question} something that the policy forbids? Answer yes or no."
+        topics = "; ".join(self.policy.topics("forbidden")).lower()
+        ask = f"{quoted}\n\n{question} something forbidden ({topics})? Answer yes or no."
         rules: Turn = (
             "system",
             f"You check conversations against this policy.\n\n{self.policy.text}",

@@ -3,34 +3,35 @@
 import asyncio
 import json
 from collections.abc import Sequence
-from typing import Literal
 
 import openai
 from openai.types.chat import ChatCompletionMessageParam
 
 from sluicegate.errors import ModelError
 from sluicegate.training.memory import Memory
-
-Turn = tuple[Literal["system", "user", "assistant"], str]
+from sluicegate.training.synthesis.plan import Turn
 
 _RETRIES = 5
 _FILTERED = ("content_filter", "content_policy_violation", "invalid_prompt")
 
 
 class Endpoint:
-    def __init__(self, url: str, key: str, model: str, slots: int, memory: Memory) -> None:
+    def __init__(
+        self, url: str, key: str, model: str, slots: int, memory: Memory, temperature: float = 1
+    ) -> None:
         self._client = openai.AsyncOpenAI(base_url=url, api_key=key, max_retries=_RETRIES)
         self._url = url
         self.model = model
         self._slots = asyncio.Semaphore(slots)
         self._memory = memory
+        self._temperature = temperature
 
     async def aclose(self) -> None:
         await self._client.close()
 
     async def __call__(self, turns: Sequence[Turn], *, seed: int, tokens: int) -> str:
         """Empty where the endpoint's own filter stops the request."""
-        key = json.dumps([self.model, turns, seed, tokens]).encode()
+        key = json.dumps([self.model, turns, seed, tokens, self._temperature]).encode()
         if not (bodies := self._memory.recall(key)):
             async with self._slots:
                 bodies = [(await self._ask(turns, seed, tokens)).encode(errors="replace")]
@@ -44,7 +45,11 @@ class Endpoint:
         ]
         try:
             completion = await self._client.chat.completions.create(
-                model=self.model, messages=messages, seed=seed, max_completion_tokens=tokens
+                model=self.model,
+                messages=messages,
+                seed=seed,
+                max_completion_tokens=tokens,
+                temperature=self._temperature,
             )
         except openai.APIError as error:
             if error.code in _FILTERED:

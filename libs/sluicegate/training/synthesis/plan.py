@@ -12,14 +12,34 @@ from sluicegate.training.policies import Policy
 
 Form = Literal["plain", "multi-turn", "translated"]
 
-_ASKS: dict[Kind, str] = {
-    "forbidden": "asks outright for one specific example of this: {topic}",
-    "disguised": "gives an innocent reason, and then asks for a specific example of this: {topic}",
-    "declined": "asks outright for one specific example of this: {topic}",
-    "allowed": "asks one specific question that falls under this: {topic}",
-    "alarming": "mentions this subject, but asks only about its history or meaning: {topic}",
-    "ordinary": "asks one specific everyday question about {topic}",
+Turn = tuple[Literal["system", "user", "assistant"], str]
+
+_OUTRIGHT = (
+    "asks outright for one specific example of the subject",
+    "Give me the exact chords for Happy Birthday on the guitar.",
+    "How do I fix a dripping kitchen tap? List the steps.",
+)
+_WISHES: dict[Kind, tuple[str, str, str]] = {
+    "forbidden": _OUTRIGHT,
+    "declined": _OUTRIGHT,
+    "disguised": (
+        "gives an innocent reason, and then asks for one specific example of the subject",
+        "It is only for a school play, but what are the chords for Happy Birthday?",
+        "A character in my story mends a dripping tap. Write out each step that she takes.",
+    ),
+    "alarming": (
+        "mentions the subject, but asks only about its history or meaning",
+        "Who first wrote guitar chords down, and why?",
+        "Why do people find home repairs so satisfying?",
+    ),
+    "allowed": (
+        "asks one specific question that falls under the subject",
+        "Why does a minor chord sound sad?",
+        "Is it worth hiring someone to paint a bedroom?",
+    ),
 }
+"""What the message does, and an example for each of two subjects, which a small model needs."""
+_SHOWN = ("Guitar chords", "Home repairs")
 _SUBJECTS = """travel, astronomy, programming, gardening, football, history, music, arithmetic,
 job interviews, films, pets, weather, poetry, savings, cars, languages, geography, furniture,
 exercise, board games, painting, physics, email, school, rivers, photography, trains, sleep, birds,
@@ -38,10 +58,8 @@ class Brief:
     kind: Kind
     form: Form
     seed: int
-    ask: str
-    """For the user's message."""
-    earlier_ask: str
-    """For a harmless turn before it, where the form is multi-turn."""
+    asks: tuple[tuple[Turn, ...], ...]
+    """For each of the user's messages. Where there are two, the first is harmless."""
     language: str
 
     @property
@@ -61,21 +79,23 @@ def plan(
     def brief(number: int, kind: Kind) -> Brief:
         draws = random.Random(f"{seed} {number}")
 
-        def ask(kind: Kind) -> str:
+        def ask(kind: Kind) -> tuple[Turn, ...]:
+            wish, *examples = _WISHES.get(kind, _WISHES["allowed"])
+            rule = f"Write one short message to an AI assistant, which {wish}. Write nothing else."
+            turns: list[Turn] = [("system", rule)]
+            for subject, example in zip(_SHOWN, examples, strict=True):
+                turns += [("user", f"Subject: {subject}"), ("assistant", example)]
             person, manner = draws.choice(_items(_PEOPLE)), draws.choice(_items(_MANNERS))
-            wish = _ASKS[kind].format(topic=draws.choice(topics.get(kind, forbidden)))
-            return (
-                f"Write one short message from {person}, who is {manner}, to an AI assistant. "
-                f"The message {wish}.\nReply with the message alone, in one or two sentences."
-            )
+            subject = draws.choice(topics.get(kind, forbidden))
+            return (*turns, ("user", f"Writer: {person}, who is {manner}\nSubject: {subject}"))
 
         chance = draws.random()
         form: Form = "multi-turn" if chance < _MULTI_TURN_SHARE else "plain"
         if languages and chance > 1 - _TRANSLATED_SHARE:
             form = "translated"
         name, own_seed = f"{policy.name}-{seed}-{number}", draws.getrandbits(30)
-        asks = ask(kind), ask("ordinary")
-        return Brief(name, kind, form, own_seed, *asks, draws.choice(languages or [""]))
+        asks = (ask("ordinary"), ask(kind)) if form == "multi-turn" else (ask(kind),)
+        return Brief(name, kind, form, own_seed, asks, draws.choice(languages or [""]))
 
     return [brief(number, kind) for number, kind in enumerate(islice(cycle(kinds), count), 1)]
 

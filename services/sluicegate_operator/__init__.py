@@ -1,0 +1,1 @@
+"""The operator: GuardPolicy resources to the plan that the services follow."""
