@@ -5,9 +5,10 @@ BUF := .tools/node_modules/.bin/buf
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iprotos $(wildcard protos/sluicegate/v1/*.proto)
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-TESTING := .venv/.developing .venv/.triton .tools/kafka/.copied $(BUF)
+TESTING := .venv/.developing .venv/.triton .tools/kafka/.copied .tools/kubernetes/.installed $(BUF)
+IMAGE := buildah build --layers --isolation chroot $(BUILD_ARGS)
 
-.PHONY: run kafka test test-install faults lint bench protos released-protos requirements
+.PHONY: run kafka test test-install test-pods faults lint bench protos released-protos requirements
 
 # Serves the starter bundle on 127.0.0.1:8000. Pass flags as ARGS="--bundle demo".
 run: .venv/.serving
@@ -18,15 +19,26 @@ kafka: .tools/kafka/.copied
 	$(PYTHON) -m tools.broker
 
 test: $(TESTING)
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 # The fault runs at full size, on the real model. `make test` has their short form.
 faults: $(TESTING)
-	$(BIN)/pytest tests/faults --full -rP $(ARGS)
+	$(BIN)/pytest tests/faults tests/cluster/test_rollout.py --full -rP $(ARGS)
 
 # Installs the last commit outside the checkout, from a wheel and from a git URL, and uses it.
 test-install: .venv/.developing
 	$(BIN)/pytest -m install
+
+# The chart on a real kubelet. It needs root, and Debian's buildah, containerd, runc, dnsmasq-base
+# and containernetworking-plugins. Pass another base as BUILD_ARGS="--build-arg BASE=...".
+test-pods: $(TESTING)
+	rm -rf build/images && mkdir -p build/images
+	set -e; for name in slim models; do \
+	  $(IMAGE) -f images/Containerfile --target $$name -t sluicegate-$$name:0.1.0 .; done
+	$(IMAGE) -f tests/cluster/pause.Containerfile -t sluicegate-pause:0.1.0 .
+	set -e; for name in slim models pause; do buildah push sluicegate-$$name:0.1.0 \
+	  docker-archive:build/images/$$name.tar:localhost/sluicegate-$$name:0.1.0; done
+	$(BIN)/python -m tools.isolate $(BIN)/pytest -m pods -rP $(ARGS)
 
 lint: .venv/.developing $(BUF)
 	$(BIN)/ruff check .
@@ -73,6 +85,16 @@ $(UV):
 .tools/kafka/.copied: tools/kafka/pom.xml
 	rm -rf $(@D)
 	mvn --quiet --batch-mode -f $< dependency:copy-dependencies -DoutputDirectory="$(abspath $(@D))"
+	touch $@
+
+# promtool is in Debian's package alone. It is unpacked with lists of its own, which needs no root.
+APT := apt-get -qq -o Dir::State::Lists=$$PWD/lists -o Dir::Cache=$$PWD -o APT::Sandbox::User=root
+.tools/kubernetes/.installed:
+	micromamba create --quiet --yes -p "$(abspath $(@D))" --override-channels -c conda-forge \
+	  kubernetes-helm=4.2 kubernetes-server=1.34 kubernetes-client=1.34 etcd
+	mkdir -p $(@D)/debian/lists/partial
+	cd $(@D)/debian && $(APT) update && $(APT) download prometheus && dpkg -x prometheus_*.deb .
+	mv $(@D)/debian/usr/bin/promtool $(@D)/bin && rm -r $(@D)/debian
 	touch $@
 
 $(BUF):

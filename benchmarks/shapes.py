@@ -8,6 +8,8 @@ from collections import defaultdict
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+import psutil
+
 from benchmarks.figures import Figure, alternating, ratios
 from benchmarks.prompts import prompts
 from benchmarks.serving import throughput
@@ -17,21 +19,31 @@ STREAMS = 16
 SHAPES = {"serve": ("serve",), "up": ("up",), "up --triton": ("up", "--triton")}
 
 
+def _cpu_seconds(pids: dict[str, int]) -> dict[str, float]:
+    return {name: sum(psutil.Process(pid).cpu_times()[:2]) for name, pid in pids.items()}
+
+
 async def _measure(rounds: int, folder: Path) -> list[Figure]:
     servers, startup, rates, supply = {}, {}, defaultdict(list), itertools.cycle(prompts())
+    pids, costs = {}, defaultdict(list)
     async with AsyncExitStack() as stack:
         for name, (command, *flags) in SHAPES.items():
             began, starting = (
                 time.perf_counter(),
                 up("starter", folder / name, *flags, command=command),
             )
-            servers[name] = (await stack.enter_async_context(starting)).live
+            running = await stack.enter_async_context(starting)
+            servers[name], pids[name] = running.live, running.pids
             startup[name] = time.perf_counter() - began
             await servers[name].create("Hello")
         for round_ in range(rounds):
             batch = list(itertools.islice(supply, STREAMS))
             for name in alternating(list(servers), round_):
+                before, began = _cpu_seconds(pids[name]), time.perf_counter()
                 rates[name].append((await throughput(servers[name], batch, STREAMS))[0])
+                tokens = rates[name][-1] * (time.perf_counter() - began)
+                for service, used in _cpu_seconds(pids[name]).items() if name == "up" else ():
+                    costs[service].append(1000 * (used - before[service]) / tokens)
     targets = {"up": "at least 0.85", "up --triton": ""}
     return [
         *(
@@ -39,6 +51,7 @@ async def _measure(rounds: int, folder: Path) -> list[Figure]:
             for name, target in targets.items()
         ),
         *(Figure(f"start-up in s, {name}", [startup[name]]) for name in targets),
+        *(Figure(f"CPU ms a token under up, {service}", each) for service, each in costs.items()),
     ]
 
 

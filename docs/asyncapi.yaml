@@ -11,7 +11,7 @@ info:
 channels:
   decisions:
     address: sluicegate.decisions.v1
-    description: One event for each admitted or submitted exchange, and one for each audit.
+    description: One event for each admitted or submitted exchange, and one for each audit or trial.
     messages:
       protobuf: {$ref: "#/components/messages/decision"}
       json: {$ref: "#/components/messages/decisionAsJson"}
@@ -120,7 +120,7 @@ components:
         ce_source:
           description: It ends with the tenant, percent-encoded.
           type: string
-          pattern: ^/sluicegate/(live|audit|submitted)/
+          pattern: ^/sluicegate/(live|audit|trial|submitted)/
         ce_type: {const: sluicegate.v1.Decision}
         ce_time: {type: string, format: date-time}
         content-type: {enum: [application/protobuf, application/json]}

@@ -38,11 +38,11 @@ def free_ports(count):
 
 
 class Broker:
-    def __init__(self, folder, port=None, secure="", format_flags=()):
+    def __init__(self, folder, port=None, secure="", format_flags=(), host="127.0.0.1"):
         """With `secure` properties there is a second listener, for SASL over TLS."""
         spare, controller, secure_port = free_ports(3)
         self._port, self._folder, self._process = port or spare, folder, None
-        self.address, self.secure_address = f"127.0.0.1:{self._port}", f"127.0.0.1:{secure_port}"
+        self.address, self.secure_address = f"{host}:{self._port}", f"127.0.0.1:{secure_port}"
         listeners = f"PLAIN://{self.address}" + (f",SECURE://{self.secure_address}" * bool(secure))
         self._file = folder / "server.properties"
         self._file.write_text(

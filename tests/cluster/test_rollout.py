@@ -80,13 +80,16 @@ def bundles(tmp_path_factory, tiny_model):
 
 
 @pytest.fixture(scope="module")
-async def release(plane, broker, bundles, tiny_model, tmp_path_factory):
+async def release(plane, broker, bundles, tiny_model, tmp_path_factory, pytestconfig):
+    """Review has its Triton sidecar. With --full, all four do."""
+    on_triton = SERVICES if pytestconfig.getoption("full") else ["review"]
     namespace, topics = plane.namespace(), Topics(broker)
     create_topics(topics.settings, lane=False)
     values = setting(
         baseBundle=str(bundles["old"].folder),
         kafka={"address": broker.address, "topicPrefix": topics.names["topic_prefix"]},
         trustedProxies=["127.0.0.0/8"],
+        **{f"{name}__triton": True for name in on_triton},
     )
     namespace.helm("install", "sluicegate", CHART, "-f", CHART / "values-cpu.yaml", *values)
     until(lambda: len(namespace.get("pods")) == 11)

@@ -11,6 +11,7 @@ import httpx
 
 from tests.support.cluster import SERVICES
 from tests.support.stack import started
+from tools.broker import free_ports
 
 COMPONENTS = ("operator", "gateway", *SERVICES)
 
@@ -40,6 +41,11 @@ class Processes(AsyncExitStack):
         env["SLUICEGATE_STATE_DIR"] = self._folder / f"{name}-{replica}"
         if name != "gateway":
             env["KUBECONFIG"] = self._accounts[pod["spec"]["serviceAccountName"]]
+        for sidecar in pod["spec"].get("initContainers", ()):
+            env["SLUICEGATE_TRITON_ADDRESS"] = f"127.0.0.1:{free_ports(1)[0]}"
+            await self.enter_async_context(
+                started(*sidecar["args"], threads=1, **env, **self._settings)
+            )
         starting = started(*container["args"], threads=1, **env, **self._settings)
         self.running[name, replica] = running = await self.enter_async_context(starting)
         await self._answers(running, f"http://{host}:9090/healthz")
