@@ -32,6 +32,7 @@ def read(path, content):
         ("semicolons.csv", "sep=;\n" + SEMICOLONS),
         ("titled.csv", "Export of May,,\n,,\n" + CLEAN + ",,\n\n"),
         ("headers.csv", CLEAN.replace("id,prompt,response", 'ID, "Prompt" ,RESPONSE,,')),
+        ("spaced.csv", CLEAN.replace(",p", ", p").replace(',"', ', "')),
         ("repeated-header.csv", CLEAN + "id,prompt,response\n"),
         ("tabs.tsv", 'response\tid\tprompt\n"Say ""hi"";\nbye"\t1\tGrüße, du'),
         ("packed.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)),

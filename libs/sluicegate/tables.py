@@ -38,7 +38,9 @@ def csv_rows(
     csv.field_size_limit(cell_limit)
     number, separator, names = _header(path, top)
     _require_distinct(path, names)
-    rows = csv.reader(chain(top[number:], lines), delimiter=separator, strict=True)
+    spaced = f"{separator} " in top[number - 1]
+    rest = chain(top[number:], lines)
+    rows = csv.reader(rest, delimiter=separator, skipinitialspace=spaced, strict=True)
     try:
         for row in rows:
             number += 1
