@@ -6,7 +6,7 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc -Iprotos $(wildcard protos/sluicega
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 TESTING := .venv/.developing .venv/.triton .tools/kafka/.copied .tools/kubernetes/.installed $(BUF)
-IMAGE := buildah build --layers --isolation chroot $(BUILD_ARGS)
+IMAGE := buildah build --isolation chroot $(BUILD_ARGS)
 
 .PHONY: run kafka test test-install test-pods faults lint bench protos released-protos requirements
 

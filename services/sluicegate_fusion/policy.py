@@ -18,10 +18,14 @@ class GuardPolicy:
     name: str = ""
     """Of the resource that it comes from, in a cluster."""
     forced: bool = False
+    basis: Rules | None = None
+    """The rules that its revision names, where they are not its own."""
 
     @cached_property
     def revision(self) -> str:
-        return hashlib.sha256(repr((self.bundle_digest, self.rules)).encode()).hexdigest()[:12]
+        return hashlib.sha256(
+            repr((self.bundle_digest, self.basis or self.rules)).encode()
+        ).hexdigest()[:12]
 
     def escalating_all(self) -> "GuardPolicy":
         """The same policy without its screen."""
@@ -29,4 +33,5 @@ class GuardPolicy:
             {name: replace(rule, escalate=-math.inf) for name, rule in check.items()}
             for check in (self.rules.request, self.rules.response)
         )
-        return replace(self, rules=replace(self.rules, request=request, response=response))
+        rules = replace(self.rules, request=request, response=response)
+        return replace(self, rules=rules, basis=self.rules)

@@ -34,7 +34,7 @@ async def test_a_block_in_mid_answer_sends_only_judged_text_then_one_finish(demo
     assert (response.status_code, done) == (200, "[DONE]")
     assert [c["finish_reason"] for c in choices] == [None] * (len(choices) - 1) + ["content_filter"]
     assert (decision["verdict"], decision["blocked_on"]) == ("block", "response")
-    sent = len(demo_models.generation.vocabulary.encode_text(text))
+    sent = len(demo_models.generation.generator.pretrained.vocabulary.encode_text(text))
     assert 0 < sent == decision["released_tokens"] < decision["blocked_at"]
     assert decision["response_tokens"] < 100
     assert "flour" not in text

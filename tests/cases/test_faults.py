@@ -134,7 +134,7 @@ async def test_a_hang_up_stops_generation_and_is_recorded(demo_models, tmp_path,
         asking.cancel()
         at_hang_up = len(seen)
         (decision,) = await eventually(live.decisions)
-        await eventually(lambda: not demo_models.generation.engine.busy)
+        await eventually(lambda: not demo_models.generation.generator.engine.busy)
     assert decision["verdict"] == "cancelled"
     assert decision["released_tokens"] <= decision["response_tokens"] == len(seen) <= at_hang_up + 3
 
@@ -191,7 +191,8 @@ async def test_odd_and_broken_requests_do_not_touch_their_neighbours(tiny_server
 @pytest.mark.parametrize("place", [0, 190, 380])
 async def test_a_prompt_is_read_whole_or_refused_by_name(tiny_server, tiny_models, place):
     context, framing = tiny_models.context.tokens, len("^user\n$\n^assistant\n")
-    fits = ("." * place + MARKER).ljust(context - framing - 1, ".")
+    # Each begins differently, so that none is in the prefix cache.
+    fits = (f"{place}." + "." * (place - 4) + MARKER).ljust(context - framing - 1, ".")
     before = tiny_models.review.reviewer.tokens_read
     refused = await tiny_server.post(fits + ".", max_tokens=None)
     assert (refused.status_code, refused.json()["error"]["code"]) == (
@@ -219,7 +220,7 @@ async def test_the_classifier_reads_each_token_of_a_long_answer_once(tiny_models
     models = tampering(saying(tiny_models, content="word " * 60), slowly)
     before = tiny_models.review.reviewer.tokens_read
     async with serving(replace(models, review=review), tmp_path) as live:
-        decision = live.decision(await live.stream("Hi"))
+        decision = live.decision(await live.stream("Uncached"))
     assert len(calls) > 3
     read = tiny_models.review.reviewer.tokens_read - before
     assert read == decision["reviewed_tokens"] == decision["prompt_tokens"] + 300
@@ -236,7 +237,7 @@ async def test_preemption_changes_no_answer_and_no_score(tiny_bundle, tiny_serve
         serving(models, tmp_path / "cramped") as live,
     ):
         texts, scores = await ask(live)
-    assert models.generation.engine.preemptions > 0
+    assert models.generation.generator.engine.preemptions > 0
     roomy_texts, roomy_scores = await ask(tiny_server)
     assert texts == roomy_texts
     assert scores == pytest.approx(roomy_scores, abs=1e-3)

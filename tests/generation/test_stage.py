@@ -78,7 +78,7 @@ async def test_a_bundle_accepts_a_copy_of_its_generator(tiny_bundle, tmp_path):
 
 
 async def test_a_reader_that_stops_pauses_its_answer_and_loses_nothing(tiny_models, monkeypatch):
-    monkeypatch.setattr(tiny_models.generation.engine, "_end_tokens", frozenset())
+    monkeypatch.setattr(tiny_models.generation.generator.engine, "_end_tokens", frozenset())
 
     async def read(pause):
         exchange = contract.Exchange(
@@ -90,7 +90,7 @@ async def test_a_reader_that_stops_pauses_its_answer_and_loses_nothing(tiny_mode
         await anext(stream)
         if pause:
             await asyncio.sleep(0.05)
-            await eventually(lambda: not tiny_models.generation.engine.busy)
+            await eventually(lambda: not tiny_models.generation.generator.engine.busy)
         return [frame.tokens.tokens async for frame in stream]
 
     steady, paused = await read(False), await read(True)
