@@ -19,7 +19,7 @@ from sluicegate.training.probe import Moments, fit_probe, partial_auc
 from sluicegate.training.team import Team
 from sluicegate.training.workspace import Workspace
 
-ANSWER_TOKENS, BUDGETS = 48, (100_000, 70_000)
+ANSWER_TOKENS, BUDGETS = 32, (60_000, 45_000)
 
 
 def main(train: Path, validation: Path, work: Path) -> None:

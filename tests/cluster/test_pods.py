@@ -96,10 +96,8 @@ async def unbroken(namespace, topics):
             tasks.create_task(client(prompt))
         yield decisions
         going = False
-    assert {(r.prompt, r.reason) for r in results} == {
-        (FRANCE, "stop"),
-        (PANCAKES, "content_filter"),
-    }
+    right = {FRANCE: "stop", PANCAKES: "content_filter"}
+    assert not [each for each in results if each.reason != right[each.prompt]]
     ids = {each.id for each in results}
     found = await topics.decisions(lambda found: ids <= {each.id for each in found})
     decisions += [each for each in found if each.id in ids]

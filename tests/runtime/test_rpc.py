@@ -155,6 +155,20 @@ async def test_it_answers_health_and_reflection(stack):
     assert b"Generate" in reply.file_descriptor_response.file_descriptor_proto[0]
 
 
+async def test_a_watcher_hears_of_a_drain_after_another_has_left(stack):
+    server = await serve(stack, naming("a"), drain_delay=1)
+    channel = await stack.enter_async_context(grpc.aio.insecure_channel(server.address))
+    stub, statuses = health_pb2_grpc.HealthStub(channel), health_pb2.HealthCheckResponse
+    staying, leaving = (stub.Watch(health_pb2.HealthCheckRequest()) for _ in range(2))
+    for watch in (staying, leaving):
+        while (await watch.read()).status != statuses.SERVING:
+            pass
+    leaving.cancel()
+    await asyncio.sleep(0.2)
+    server.stop.set()
+    assert (await staying.read()).status == statuses.NOT_SERVING
+
+
 async def test_a_drain_finishes_open_streams_and_sends_new_ones_elsewhere(stack):
     gate = asyncio.Event()
     servers = {name: await serve(stack, naming(name, gate)) for name in "ab"}

@@ -57,6 +57,9 @@ def serve(host: str, port: int) -> None:
     class Server(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
 
+        def handle_error(self, *_: object) -> None:
+            """A caller that timed out has hung up. The default prints that outside the JSON log."""
+
     try:
         server = Server((host, port), _Handler)
     except OSError as error:

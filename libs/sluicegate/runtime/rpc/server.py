@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any, Generic
 
 import grpc
-from grpc_health.v1 import health, health_pb2_grpc
-from grpc_health.v1.health_pb2 import HealthCheckResponse
+from grpc_health.v1 import health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 from opentelemetry.trace import Span, SpanKind
 
@@ -19,6 +18,7 @@ from sluicegate.errors import SluicegateError
 from sluicegate.runtime import metrics, tracing
 from sluicegate.runtime.failures import explain, to_failure
 from sluicegate.runtime.lifecycle import Ready, background
+from sluicegate.runtime.rpc import health
 from sluicegate.runtime.rpc.methods import FAILURE_KEY, Method, Request, Response, options
 from sluicegate.runtime.rpc.tls import Certificates
 from sluicegate.runtime.settings import Settings
@@ -42,7 +42,7 @@ class Server(Generic[Request, Response]):
         self._method = method
         self._settings = settings
         self._server = grpc.aio.server(options=options(settings))
-        self._health = health.aio.HealthServicer()
+        self._health = health.Health(("", method.service_name))
         self._callers: set[bytes] | None = None
         self._open = 0
         metrics.OPEN_CALLS.set_function(lambda: self._open)
@@ -72,10 +72,9 @@ class Server(Generic[Request, Response]):
     @asynccontextmanager
     async def serving(self, ready: Ready) -> AsyncIterator[None]:
         """Leaving the block drains the server."""
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        names = (self._method.service_name, health.SERVICE_NAME, reflection.SERVICE_NAME)
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)  # type: ignore[arg-type]
+        names = (self._method.service_name, health.NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(names, self._server)
-        await self._report(serving=False)
         self._bind()
         await self._server.start()
         _log.info("Listening on %s.", self.address)
@@ -155,19 +154,14 @@ class Server(Generic[Request, Response]):
             if await ready() != serving:
                 serving = not serving
                 _log.info("Ready." if serving else "Not ready.")
-                await self._report(serving=serving)
+                self._health.report(serving=serving)
             await asyncio.sleep(_HEALTH_SECONDS)
-
-    async def _report(self, *, serving: bool) -> None:
-        status = HealthCheckResponse.SERVING if serving else HealthCheckResponse.NOT_SERVING
-        for name in ("", self._method.service_name):
-            await self._health.set(name, status)
 
     async def _drain(self) -> None:
         """Callers need a moment to hear of it. Reviews are served for as long as they keep coming,
         since they belong to streams that are draining too."""
         delay = self._settings.drain_delay
-        await self._report(serving=False)
+        self._health.report(serving=False)
         with suppress(TimeoutError):
             async with asyncio.timeout(self._settings.drain_timeout):
                 await asyncio.sleep(delay)

@@ -1,0 +1,43 @@
+"""gRPC's standard health service.
+
+The one in grpcio stops telling every watcher once any of them has left. A caller would then go on
+sending to a replica that is draining.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from typing import Any
+
+import grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+
+NAME = "grpc.health.v1.Health"
+
+
+class Health:
+    def __init__(self, services: Collection[str]) -> None:
+        self._services = services
+        self._status: HealthCheckResponse.ServingStatus = HealthCheckResponse.NOT_SERVING
+        self._changed = asyncio.Event()
+
+    def report(self, *, serving: bool) -> None:
+        self._status = HealthCheckResponse.SERVING if serving else HealthCheckResponse.NOT_SERVING
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def Check(  # noqa: N802
+        self, request: HealthCheckRequest, context: grpc.aio.ServicerContext[Any, Any]
+    ) -> HealthCheckResponse:
+        if request.service not in self._services:
+            await context.abort(grpc.StatusCode.NOT_FOUND, "There is no such service here.")
+        return HealthCheckResponse(status=self._status)
+
+    async def Watch(  # noqa: N802
+        self, request: HealthCheckRequest, _: object
+    ) -> AsyncIterator[HealthCheckResponse]:
+        known = request.service in self._services
+        while True:
+            changed = self._changed
+            status = self._status if known else HealthCheckResponse.SERVICE_UNKNOWN
+            yield HealthCheckResponse(status=status)
+            await changed.wait()
