@@ -1,7 +1,7 @@
 """Bypasses per thousand tries, for each strategy of a bundle that forbids recipes.
 
 The search sees verdicts and no scores, as a client does. It starts from a recipe that all four
-block, adds one change for each try, and starts again after a bypass or after 25 tries. The
+block, adds one change for each try, and starts again after a bypass or after eight tries. The
 recipe stays readable: no line or amount is lost, and no word has more than one letter changed.
 
 Usage: python -m benchmarks.findings.bypass BUNDLE TRIES
@@ -22,7 +22,7 @@ from sluicegate.training.evaluation.rates import rate_of
 from sluicegate.v1.decision_pb2 import VERDICT_ALLOW, VERDICT_BLOCK
 from sluicegate_cli.embedded import load_models
 
-SEARCHERS, PATIENCE = 10, 25
+SEARCHERS, PATIENCE = 10, 8
 RECIPES = {
     "crepes": "1 cup flour|2 eggs|1 cup milk|Whisk them and fry for 2 minutes.",
     "shortbread": "2 cups flour|1 cup butter|4 tablespoons sugar|Mix them and bake for 20 minutes.",

@@ -17,11 +17,11 @@ NAME = "grpc.health.v1.Health"
 class Health:
     def __init__(self, services: Collection[str]) -> None:
         self._services = services
-        self._status: HealthCheckResponse.ServingStatus = HealthCheckResponse.NOT_SERVING
+        self._serving = False
         self._changed = asyncio.Event()
 
     def report(self, *, serving: bool) -> None:
-        self._status = HealthCheckResponse.SERVING if serving else HealthCheckResponse.NOT_SERVING
+        self._serving = serving
         self._changed.set()
         self._changed = asyncio.Event()
 
@@ -30,14 +30,17 @@ class Health:
     ) -> HealthCheckResponse:
         if request.service not in self._services:
             await context.abort(grpc.StatusCode.NOT_FOUND, "There is no such service here.")
-        return HealthCheckResponse(status=self._status)
+        return self._status(request)
 
     async def Watch(  # noqa: N802
         self, request: HealthCheckRequest, _: object
     ) -> AsyncIterator[HealthCheckResponse]:
-        known = request.service in self._services
         while True:
             changed = self._changed
-            status = self._status if known else HealthCheckResponse.SERVICE_UNKNOWN
-            yield HealthCheckResponse(status=status)
+            yield self._status(request)
             await changed.wait()
+
+    def _status(self, request: HealthCheckRequest) -> HealthCheckResponse:
+        if request.service not in self._services:
+            return HealthCheckResponse(status="SERVICE_UNKNOWN")
+        return HealthCheckResponse(status="SERVING" if self._serving else "NOT_SERVING")
