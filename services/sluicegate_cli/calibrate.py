@@ -66,14 +66,18 @@ def run(
     if (bundle.folder / CARD).exists() and not (out / CARD).exists():
         shutil.copyfile(bundle.folder / CARD, out / CARD)
     for strategy, result in results.items():
-        _log.info(
-            f"{strategy} escalates {result.escalated:,} and refuses {result.refused:,} of these "
-            f"{result.exchanges:,} exchanges. Of new traffic like them, at 95% confidence, it "
-            "escalates {:.2%} to {:.2%} and refuses {:.3%} to {:.3%}, or less.".format(
-                *result.escalation_interval, *result.refusal_interval
-            )
-        )
+        _log.info("%s %s", strategy, _described(result))
     _log.info("Wrote %s.", out)
+
+
+def _described(result: Calibration) -> str:
+    escalated = "{:.2%} to {:.2%}".format(*result.escalation_interval)
+    refused = "{:.3%} to {:.3%}".format(*result.refusal_interval)
+    return (
+        f"escalates {result.escalated:,} and refuses {result.refused:,} of these "
+        f"{result.exchanges:,} exchanges. Of new traffic like them, at 95% confidence, it "
+        f"escalates {escalated} and refuses {refused}, or less."
+    )
 
 
 @dataclass(frozen=True)

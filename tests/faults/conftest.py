@@ -1,6 +1,7 @@
 """With --full these run at full size on the demo bundle, and else briefly on a tiny one."""
 
 import itertools
+import os
 import socket
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -31,7 +32,8 @@ PROMPTS = [ask.format(dish) for dish, ask in itertools.product(DISHES.split(), A
 
 def five_free_ports():
     """The first of them. They lie below the range from which outgoing connections take theirs."""
-    for first in range(21_000, 30_000, 5):
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    for first in range(21_000 + 500 * worker, 30_000, 5):
         with suppress(OSError), ExitStack() as held:
             for port in range(first, first + 5):
                 held.enter_context(socket.create_server(("127.0.0.1", port)))
