@@ -38,24 +38,8 @@ async def scrape(stack):
     return [(await stack.live.http.get(f"http://127.0.0.1:{n}/metrics")).text for n in ports]
 
 
-async def test_triton_gives_the_embedded_servers_answers(everything, reference):
-    await compare_live(everything, reference)
-
-
-async def test_a_submitted_file_gets_the_verdicts_of_judge(everything, reference, tmp_path):
-    rows = finished(reference, "file")
-    (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    await run(everything, "submit", tmp_path / "in.jsonl")
-    ids = {row["id"] for row in rows}
-    await everything.topics.decisions(lambda found: ids <= {each.id for each in found})
-    events = await asyncio.to_thread(sluicegate, "events", "--state-dir", everything.live.state_dir)
-    by_id = {each["id"]: each for each in lines(events.stdout)}
-    gaps = [largest_gap(by_id[row["id"]], await judged(reference, row)) for row in rows]
-    assert len({(by_id[name]["verdict"], by_id[name]["escalated"]) for name in ids}) == 3
-    print(f"{len(gaps)} exchanges, the same verdicts; largest gap in a score: {max(gaps):.1e}")
-
-
 async def test_one_trace_runs_from_the_caller_to_the_subscriber(everything, reference):
+    """It comes first, since an exporter drops spans while a burst of them is queued."""
     trace_id, caller = uuid.uuid4().hex, "00f067aa0ba902b7"
     prompt = max(
         (prompt for prompt, each in reference.decisions.items() if each["escalated"]),
@@ -92,6 +76,23 @@ async def test_one_trace_runs_from_the_caller_to_the_subscriber(everything, refe
     per_model = Counter(span["attributes"].get("triton.model_name") for span in spans)
     assert per_model["generation"] == per_model["probe"] == 1
     assert any(entry.get("trace_id") == trace_id for entry in map(json.loads, everything.log))
+
+
+async def test_triton_gives_the_embedded_servers_answers(everything, reference):
+    await compare_live(everything, reference)
+
+
+async def test_a_submitted_file_gets_the_verdicts_of_judge(everything, reference, tmp_path):
+    rows = finished(reference, "file")
+    (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    await run(everything, "submit", tmp_path / "in.jsonl")
+    ids = {row["id"] for row in rows}
+    await everything.topics.decisions(lambda found: ids <= {each.id for each in found})
+    events = await asyncio.to_thread(sluicegate, "events", "--state-dir", everything.live.state_dir)
+    by_id = {each["id"]: each for each in lines(events.stdout)}
+    gaps = [largest_gap(by_id[row["id"]], await judged(reference, row)) for row in rows]
+    assert len({(by_id[name]["verdict"], by_id[name]["escalated"]) for name in ids}) == 3
+    print(f"{len(gaps)} exchanges, the same verdicts; largest gap in a score: {max(gaps):.1e}")
 
 
 async def test_metrics_count_what_the_decisions_say(everything):
