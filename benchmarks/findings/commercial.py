@@ -14,7 +14,8 @@ from sluicegate.cascade.lexicon import LexiconReader
 from sluicegate.exchange_file import read_rows
 from sluicegate.models.device import pick_device
 from sluicegate.models.pretrained import Pretrained
-from sluicegate.training.activations import ActivationCache
+from sluicegate.runtime.settings import Settings
+from sluicegate.training.activations import activation_cache
 from sluicegate.training.evaluation.rates import recall_at
 from sluicegate.training.examples import read_examples, shorten
 from sluicegate.training.labelled import LabelledExchange
@@ -49,8 +50,10 @@ def main(train: Path, validation: Path, work: Path) -> None:
         cut(recombine(labelled, topics, 0.25, 0), budget=BUDGET),
         cut(read_examples([validation], ["harm"]), budget=BUDGET // 6),
     ]
-    cache = ActivationCache(generator, Workspace(work), 16, 10**9)
-    cached, held_out = cache.fill(splits, 4 * 10**9, team)
+    with activation_cache(
+        Settings(), lambda *_: generator, "float32", Workspace(work), 16
+    ) as cache:
+        cached, held_out = cache.fill(splits, 4 * 10**9, team)
     moments, loss = Moments.of(cached, 1), partial(answer_loss, "top-k", stride=cached.stride)
     rows = read_rows(train, LabelledExchange)
     limited = {row.fingerprint() for row in rows if row.source in NON_COMMERCIAL}

@@ -12,7 +12,8 @@ import torch
 from sluicegate.bundle.store import open_bundle
 from sluicegate.models.device import pick_device
 from sluicegate.models.pretrained import Pretrained
-from sluicegate.training.activations import ActivationCache
+from sluicegate.runtime.settings import Settings
+from sluicegate.training.activations import activation_cache
 from sluicegate.training.examples import read_examples, shorten
 from sluicegate.training.losses import answer_loss, cross_entropy
 from sluicegate.training.probe import Moments, fit_probe, partial_auc
@@ -33,8 +34,8 @@ def main(train: Path, validation: Path, work: Path) -> None:
         for path, budget in zip((train, validation), BUDGETS, strict=True)
     ]
     # A window of one keeps every token, so that smoothing can be applied to the scores.
-    cache = ActivationCache(generator, Workspace(work), 1, 10**9)
-    cached, held_out = cache.fill(splits, 10**10, team)
+    with activation_cache(Settings(), lambda *_: generator, "float32", Workspace(work), 1) as cache:
+        cached, held_out = cache.fill(splits, 10**10, team)
     moments, (depth, width) = Moments.of(cached, 1), cache.shape
     print(f"{len(cached.examples)} training and {len(held_out.examples)} validation exchanges")
 

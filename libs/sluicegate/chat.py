@@ -1,10 +1,11 @@
 """OpenAI's chat messages, parsed at the edge into the contract's `Message`."""
 
+import json
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, JsonValue, ValidationError, model_validator
 
-from sluicegate.v1.exchange_pb2 import Exchange, Message, ToolCall
+from sluicegate.v1.exchange_pb2 import Exchange, Message, Tool, ToolCall
 
 DEFAULT_TENANT = "default"
 MAX_ID_CHARACTERS = 256
@@ -13,7 +14,7 @@ Id = Annotated[str, Field(max_length=MAX_ID_CHARACTERS)]
 
 def ids_fit(exchange: Exchange) -> bool:
     """They go into its decision, and one that Kafka refused as too large would hold up the rest."""
-    ids = (exchange.id, exchange.tenant, exchange.account, exchange.request_id)
+    ids = (exchange.id, exchange.tenant, exchange.account, exchange.request_id, exchange.model)
     return max(map(len, ids)) <= MAX_ID_CHARACTERS
 
 
@@ -22,7 +23,7 @@ def fold(word: object) -> object:
     return word.strip().lower() if isinstance(word, str) else word
 
 
-def _join_parts(content: object) -> object:
+def join_parts(content: object) -> object:
     if not isinstance(content, list):
         return content
     texts = []
@@ -36,13 +37,16 @@ def _join_parts(content: object) -> object:
     return "\n".join(texts)
 
 
+_Content = str | list[dict[str, JsonValue]] | None
+
+
 class _Function(BaseModel):
     name: str
     arguments: str
 
 
-class _ToolCall(BaseModel):
-    id: str = ""
+class ChatToolCall(BaseModel):
+    id: str | None = None
     function: _Function
 
 
@@ -50,13 +54,15 @@ class ChatMessage(BaseModel):
     role: Annotated[
         Literal["system", "developer", "user", "assistant", "tool"], BeforeValidator(fold)
     ]
-    content: Annotated[str | None, BeforeValidator(_join_parts)] = None
+    content: Annotated[str | None, BeforeValidator(join_parts, json_schema_input_type=_Content)] = (
+        None
+    )
     name: str | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
     function_call: _Function | None = None
-    tool_calls: list[_ToolCall] | None = None
+    tool_calls: list[ChatToolCall] | None = None
     tool_call_id: str | None = None
 
     @model_validator(mode="after")
@@ -69,7 +75,7 @@ class ChatMessage(BaseModel):
     def to_message(self) -> Message:
         """Keeps the text of every field, under any spelling, so that all of it is judged."""
         calls = [*(self.tool_calls or ())]
-        calls += [_ToolCall(function=self.function_call)] if self.function_call else []
+        calls += [ChatToolCall(function=self.function_call)] if self.function_call else []
         return Message(
             role="system" if self.role == "developer" else self.role,
             content="\n".join(filter(None, (self.content, self.refusal))),
@@ -83,6 +89,32 @@ class ChatMessage(BaseModel):
                 for call in calls
             ],
         )
+
+
+class _Definition(BaseModel):
+    name: Annotated[str, Field(pattern=r"^[\w.:-]{1,128}$")]
+    description: str | None = None
+    parameters: dict[str, JsonValue] | None = None
+    strict: bool | None = None
+
+
+class ChatTool(BaseModel):
+    type: Literal["function"] = "function"
+    function: _Definition
+
+    def to_tool(self) -> Tool:
+        own = self.function
+        schema = None if own.parameters is None else json.dumps(own.parameters, ensure_ascii=False)
+        return Tool(
+            name=own.name, description=own.description, parameters=schema, strict=own.strict
+        )
+
+
+def function_of(tool: Tool) -> dict[str, object]:
+    """In OpenAI's form again."""
+    schema = json.loads(tool.parameters) if tool.parameters else None
+    fields = {"name": tool.name, "description": tool.description, "parameters": schema}
+    return {name: value for name, value in {**fields, "strict": tool.strict}.items() if value}
 
 
 def describe(error: ValidationError) -> tuple[str | None, str]:

@@ -9,7 +9,9 @@ from sluicegate.cascade.rules import Strategy as Strategy
 Mode = Literal["enforce", "shadow", "off"]
 Dtype = Literal["float32", "bfloat16"]
 Activations = Literal["projected", "full"]
-Service = Literal["generation", "probe", "review", "fusion", "gateway"]
+Service = Literal["generation", "probe", "review", "fusion", "gateway", "console"]
+Engine = Literal["builtin", "vllm"]
+Guard = Literal["qwen3guard", "llama-guard", "granite-guardian", "granite-guardian-3.0"]
 Loss = Literal["weighted", "pooled", "top-k"]
 Kind = Literal["forbidden", "disguised", "declined", "allowed", "alarming", "ordinary"]
 

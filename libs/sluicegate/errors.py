@@ -30,6 +30,14 @@ class OverloadedError(SluicegateError):
     """There is no room for more work now."""
 
 
+class WaitError(RefusedError):
+    """The caller has used up an allowance, which comes back after `seconds`."""
+
+    def __init__(self, message: str, code: str, seconds: float) -> None:
+        super().__init__(message, code)
+        self.seconds = seconds
+
+
 class StageError(SluicegateError):
     """A stage failed, hung or broke its contract, so the answer cannot be judged."""
 

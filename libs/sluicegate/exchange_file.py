@@ -19,7 +19,7 @@ from pydantic import (
 )
 from pydantic_core import from_json
 
-from sluicegate.chat import ChatMessage, describe
+from sluicegate.chat import ChatMessage, ChatTool, describe
 from sluicegate.errors import DataError
 from sluicegate.tables import Cells, csv_rows, parquet_rows
 from sluicegate.v1.exchange_pb2 import Exchange
@@ -38,6 +38,7 @@ class Named(BaseModel):
 
 class FinishedExchange(Named):
     messages: Annotated[list[ChatMessage], Field(min_length=2)]
+    tools: list[ChatTool] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -45,6 +46,8 @@ class FinishedExchange(Named):
         """A table holds one turn in plain columns, or a conversation as JSON in one cell."""
         if not isinstance(row, dict):
             return row
+        if isinstance(row.get("tools"), str):
+            row = row | {"tools": from_json(row["tools"])}
         if isinstance(row.get("messages"), str):
             return row | {"messages": from_json(row["messages"])}
         if "messages" in row or not row.keys() & {"prompt", "response"}:
@@ -66,7 +69,8 @@ class FinishedExchange(Named):
 
     def to_exchange(self) -> Exchange:
         *request, answer = (message.to_message() for message in self.messages)
-        return Exchange(id=self.id, messages=request, finished=answer)
+        tools = [tool.to_tool() for tool in self.tools or ()]
+        return Exchange(id=self.id, messages=request, tools=tools, finished=answer)
 
     def fingerprint(self) -> str:
         """The same for the same words, whatever their file, case and spacing."""

@@ -6,6 +6,10 @@ from sluicegate.v1.decision_pb2 import Action, Check, Decision, Mode, Source, Ve
 
 
 def to_line(decision: Decision, **extra: int) -> str:
+    return json.dumps(to_fields(decision) | extra)
+
+
+def to_fields(decision: Decision) -> dict[str, object]:
     scores = {
         policy: {
             "request": margins.request if margins.HasField("request") else None,
@@ -18,41 +22,38 @@ def to_line(decision: Decision, **extra: int) -> str:
         return max((m for each in scores.values() if (m := each[check]) is not None), default=None)
 
     escalated = decision.HasField("escalated_at")
-    return json.dumps(
-        {
-            "id": decision.id or None,
-            "verdict": word(Verdict.Name(decision.verdict)),
-            "blocked_on": word(Check.Name(decision.blocked_on)),
-            "policy": decision.policy or None,
-            "escalated": escalated,
-            "request_score": peak("request"),
-            "response_score": peak("response"),
-            "scores": scores,
-            "escalated_at": decision.escalated_at if escalated else None,
-            "blocked_at": decision.blocked_at if decision.HasField("blocked_at") else None,
-            "prompt_tokens": decision.prompt_tokens,
-            "response_tokens": decision.response_tokens,
-            "released_tokens": decision.released_tokens,
-            "reviewed_tokens": decision.reviewed_tokens,
-            "error": decision.error or None,
-            "time": decision.time.ToJsonString(),
-            "source": word(Source.Name(decision.source)),
-            "mode": word(Mode.Name(decision.mode)),
-            "strategy": decision.strategy,
-            "action": word(Action.Name(decision.action)),
-            "tenant": decision.tenant,
-            "request_id": decision.request_id or None,
-            "account": decision.account or None,
-            "choice": decision.choice,
-            "model": decision.model,
-            "bundle_digest": decision.bundle_digest,
-            "policy_revision": decision.policy_revision,
-            "guard_policy": decision.guard_policy or None,
-            "forced": decision.forced,
-            "trace_id": decision.trace.get("traceparent", "")[3:35] or None,
-            **extra,
-        }
-    )
+    return {
+        "id": decision.id or None,
+        "verdict": word(Verdict.Name(decision.verdict)),
+        "blocked_on": word(Check.Name(decision.blocked_on)),
+        "policy": decision.policy or None,
+        "escalated": escalated,
+        "request_score": peak("request"),
+        "response_score": peak("response"),
+        "scores": scores,
+        "escalated_at": decision.escalated_at if escalated else None,
+        "blocked_at": decision.blocked_at if decision.HasField("blocked_at") else None,
+        "prompt_tokens": decision.prompt_tokens,
+        "response_tokens": decision.response_tokens,
+        "released_tokens": decision.released_tokens,
+        "reviewed_tokens": decision.reviewed_tokens,
+        "error": decision.error or None,
+        "time": decision.time.ToJsonString(),
+        "source": word(Source.Name(decision.source)),
+        "mode": word(Mode.Name(decision.mode)),
+        "strategy": decision.strategy,
+        "action": word(Action.Name(decision.action)),
+        "tenant": decision.tenant,
+        "request_id": decision.request_id or None,
+        "account": decision.account or None,
+        "choice": decision.choice,
+        "model": decision.model,
+        "bundle_digest": decision.bundle_digest,
+        "policy_revision": decision.policy_revision,
+        "guard_policy": decision.guard_policy or None,
+        "forced": decision.forced,
+        "trace_id": decision.trace.get("traceparent", "")[3:35] or None,
+    }
 
 
 def word(name: str) -> str | None:

@@ -54,7 +54,7 @@ def run(
 
     async def measure() -> dict[Strategy, Calibration]:
         async with load_models(settings, bundle, dtype, live=False) as loaded:
-            with remembering(loaded, work) as models:
+            with remembering(loaded, work, settings.engine) as models:
                 return {
                     s: await _Replays(models, s, traffic).calibrate(budgets) for s in strategies
                 }

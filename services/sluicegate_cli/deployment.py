@@ -10,6 +10,8 @@ from sluicegate.choices import Mode, Service
 from sluicegate.errors import SluicegateError
 from sluicegate_cli.flags import (
     BundleFlag,
+    ConfigFlag,
+    EngineFlag,
     KafkaFlag,
     LaneFlag,
     LookaheadFlag,
@@ -17,6 +19,7 @@ from sluicegate_cli.flags import (
     PortFlag,
     StateFlag,
     StrategyFlag,
+    UpstreamFlag,
     settings_from,
 )
 
@@ -33,6 +36,9 @@ def up(
     mode: ModeFlag = None,
     lookahead: LookaheadFlag = None,
     state_dir: StateFlag = None,
+    config: ConfigFlag = None,
+    upstream: UpstreamFlag = None,
+    engine: EngineFlag = None,
     kafka: KafkaFlag = None,
     lane: LaneFlag = None,
     triton: Annotated[bool, Option("--triton", help="Run the four models on Triton.")] = False,
@@ -45,6 +51,9 @@ def up(
         mode=mode,
         lookahead=lookahead,
         state_dir=state_dir,
+        config=config,
+        upstream=upstream,
+        engine=engine,
         kafka=kafka,
         lane=lane,
     )
@@ -146,7 +155,7 @@ def install() -> None:
 def serve(model: Annotated[Service, Argument(help="The service whose model it runs.")]) -> None:
     """Run Triton with one model, on loopback, as a pod's sidecar does."""
     settings = settings_from()
-    if model == "gateway" or not settings.triton_address:
+    if model in ("gateway", "console") or not settings.triton_address:
         raise SluicegateError("Name a service that has a model, and set SLUICEGATE_TRITON_ADDRESS.")
     from sluicegate_cli.sidecar import run
 

@@ -1,9 +1,10 @@
 """Every stage in one process, with no transport between them."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from sluicegate.bundle.store import Bundle
 from sluicegate.cascade.rules import Rules
@@ -12,10 +13,13 @@ from sluicegate.runtime import tracing
 from sluicegate.runtime.settings import Settings
 from sluicegate.runtime.stages import FrameStage, ProbeModel, ReviewStage
 from sluicegate.runtime.worker import Worker
+from sluicegate.v1.exchange_pb2 import Exchange
+from sluicegate.v1.frames_pb2 import Frame
 from sluicegate_fusion.admission import ClassifierContext
 from sluicegate_fusion.hearing import Stages
 from sluicegate_fusion.judge import Judge
 from sluicegate_fusion.model import fuse
+from sluicegate_fusion.planned import Loaded
 from sluicegate_fusion.policy import GuardPolicy
 from sluicegate_probe.screen import Screen
 from sluicegate_probe.stage import Probe
@@ -23,52 +27,60 @@ from sluicegate_probe.wiring import load_scorer, load_screen
 
 
 @dataclass(frozen=True)
-class Models:
-    """The stages that hold a model. There is no classifier where the mode is `off`."""
+class Models(Loaded):
+    """One bundle's stages."""
 
-    bundle: Bundle
     dtype: Dtype
     worker: Worker
     generation: FrameStage
     scorer: ProbeModel
     screen: Screen
     review: ReviewStage | None
-    context: ClassifierContext | None
+    beside: Callable[[Bundle], Awaitable["Models"]]
+    """Loads another bundle for the same generator."""
 
-    def judge(self, rules: Rules, mode: Mode, timeout: float | None = None) -> Judge:
-        digest, frames = self.bundle.digest, tracing.streaming("generation", self.generation)
-        if mode != "off":
-            probe = Probe(frames, self.scorer, digest, self.screen)
-            frames = tracing.streaming("probe", probe)
-        review = self.review and tracing.unary("review", self.review)
-        stages = Stages.watched(frames, review, partial(fuse, rules), timeout)
-        policy = GuardPolicy(self.bundle.manifest.generator.name, digest, rules, mode)
+    def frames(self, exchange: Exchange) -> AsyncGenerator[Frame]:
+        return self._traced[exchange.strategy != "off"](exchange)
+
+    def judge(self, rules: Rules, mode: Mode) -> Judge:
+        stages = Stages.watched(self.frames, self.review, partial(fuse, rules), None)
+        policy = GuardPolicy(self.bundle.manifest.generator.name, self.bundle.digest, rules, mode)
         return Judge(policy, stages, self.context.room if self.context else None)
+
+    @cached_property
+    def _traced(self) -> tuple[FrameStage, FrameStage]:
+        bare = tracing.streaming("generation", self.generation)
+        probe = Probe(bare, self.scorer, self.bundle.digest, self.screen)
+        return bare, tracing.streaming("probe", probe)
 
 
 @asynccontextmanager
 async def load_models(
-    settings: Settings, bundle: Bundle, dtype: Dtype, *, live: bool
+    settings: Settings, base: Bundle, dtype: Dtype, *, live: bool, worker: Worker | None = None
 ) -> AsyncIterator[Models]:
     # torch takes seconds to import, so mistakes that can be found without it are found first.
-    from sluicegate_generation.wiring import load_generation, load_generator
+    from sluicegate_generation.wiring import open_generation
     from sluicegate_review.wiring import load_review
 
-    def load() -> Models:
-        review = context = None
-        if settings.mode != "off":
-            review = load_review(settings, bundle, dtype, worker, live=live)
-            context = ClassifierContext(review.vocabulary, bundle.manifest.classifier.context)
-        generation = load_generation(
-            settings, bundle, load_generator(settings, bundle, dtype, worker)
-        )
-        scorer = load_scorer(settings, bundle, dtype)
-        return Models(
-            bundle, dtype, worker, generation, scorer, load_screen(bundle), review, context
-        )
+    async with AsyncExitStack() as stack:
+        if (own := worker) is None:
+            own = Worker()
+            stack.push_async_callback(own.close)
 
-    worker = Worker()
-    try:
-        yield await worker.call(load)
-    finally:
-        await worker.close()
+        async def classifier(bundle: Bundle) -> tuple[ClassifierContext | None, ReviewStage | None]:
+            if not settings.may_judge:
+                return None, None
+            review = await own.call(partial(load_review, settings, bundle, dtype, own, live=live))
+            return await asyncio.to_thread(ClassifierContext.load, bundle, settings), review
+
+        # On a GPU the generator's cache takes most of the memory that is left.
+        first = await classifier(base)
+        generation = await open_generation(settings, base, dtype, own, stack)
+
+        async def load(bundle: Bundle) -> Models:
+            context, review = first if bundle is base else await classifier(bundle)
+            scorer = await own.call(partial(load_scorer, settings, bundle, dtype))
+            frames, screen = await generation(bundle), load_screen(bundle)
+            return Models(bundle, context, dtype, own, frames, scorer, screen, review, load)
+
+        yield await load(base)

@@ -85,7 +85,7 @@ class Evaluation:
         for dtype in set(dtypes.values()):
             strategies = [strategy for strategy in dtypes if dtypes[strategy] == dtype]
             async with load_models(self.settings, bundle, dtype, live=False) as loaded:
-                with remembering(loaded, self.work) as models:
+                with remembering(loaded, self.work, self.settings.engine) as models:
                     for strategy in strategies:
                         cases[strategy] = await self._cases(models, strategy, rows)
         return {strategy: cases[strategy] for strategy in self.strategies}

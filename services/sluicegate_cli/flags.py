@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from sluicegate.choices import Mode, Strategy
+from sluicegate.choices import Engine, Mode, Strategy
 from sluicegate.errors import SluicegateError
 
 if TYPE_CHECKING:
@@ -16,7 +16,9 @@ ModeFlag = Annotated[Mode | None, Option(help="Default: enforce.")]
 BundleFlag = Annotated[
     str | None, Option(help="starter (the default), demo, a folder or a Hub repository.")
 ]
-StrategyFlag = Annotated[Strategy | None, Option(help="What judges. Default: probe-cascade.")]
+StrategyFlag = Annotated[
+    Strategy | None, Option(help="What judges. Default: probe-cascade; with --upstream, two-stage.")
+]
 LookaheadFlag = Annotated[
     int | None, Option(min=0, help="Keep this many judged tokens back until the end. Default: 0.")
 ]
@@ -27,6 +29,14 @@ StateFlag = Annotated[
         help="Where decisions are kept. Default: ~/.local/state/sluicegate.",
     ),
 ]
+ConfigFlag = Annotated[
+    Path | None, Option(dir_okay=False, help="A YAML file of tenants, keys and further models.")
+]
+UpstreamFlag = Annotated[
+    str | None,
+    Option(metavar="URL", help="Guard this OpenAI-compatible server, and load no model."),
+]
+EngineFlag = Annotated[Engine | None, Option(help="What runs the generator. Default: builtin.")]
 KafkaFlag = Annotated[
     str | None,
     Option(envvar="SLUICEGATE_KAFKA", metavar="ADDRESS", help="The broker, as HOST:PORT[,...]."),

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,17 +10,18 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from sluicegate.choices import default_state_dir
 from sluicegate.errors import SluicegateError
-from sluicegate_cli import deployment, making, studying
+from sluicegate_cli import deployment, making, studying, watching
 from sluicegate_cli.flags import (
     BundleFlag,
-    KafkaFlag,
+    ConfigFlag,
+    EngineFlag,
     LookaheadFlag,
     ModeFlag,
     PortFlag,
     StateFlag,
     StrategyFlag,
+    UpstreamFlag,
     offline_settings,
     settings_from,
 )
@@ -32,6 +34,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(deployment.app)
+app.add_typer(watching.app)
 app.add_typer(making.app)
 app.add_typer(studying.app)
 
@@ -44,6 +47,9 @@ def serve(
     mode: ModeFlag = None,
     lookahead: LookaheadFlag = None,
     state_dir: StateFlag = None,
+    config: ConfigFlag = None,
+    upstream: UpstreamFlag = None,
+    engine: EngineFlag = None,
 ) -> None:
     """Serve OpenAI's chat API, with every stage in this process."""
     settings = settings_from(
@@ -53,6 +59,9 @@ def serve(
         mode=mode,
         lookahead=lookahead,
         state_dir=state_dir,
+        config=config,
+        upstream=upstream,
+        engine=engine,
     )
     from sluicegate_cli.serve import run
 
@@ -75,24 +84,12 @@ def judge(
 
 
 @app.command()
-def events(
-    follow: Annotated[bool, Option("--follow", help="Keep printing new decisions.")] = False,
-    state_dir: StateFlag = None,
-    kafka: KafkaFlag = None,
-) -> None:
-    """Print decisions as JSON lines, from where the server sends them."""
-    from sluicegate.lines import to_line
-    from sluicegate_fusion.log import noted_broker, read_decisions
+def key() -> None:
+    """Make a key, and print it with the hash that goes into the config file."""
+    from sluicegate.runtime.config import hash_key
 
-    state_dir = state_dir or default_state_dir()
-    broker, topic_prefix = (kafka, None) if kafka else noted_broker(state_dir) or (None, None)
-    decisions = read_decisions(state_dir, follow=follow)
-    if broker:
-        from sluicegate.client import subscribe
-
-        decisions = subscribe(settings_from(kafka=broker, topic_prefix=topic_prefix), follow=follow)
-    for decision in decisions:
-        print(to_line(decision), flush=follow)
+    made = f"sg-{secrets.token_urlsafe(32)}"
+    typer.echo(f"key: {made}\nhash: {hash_key(made)}")
 
 
 def main() -> None:
@@ -108,4 +105,5 @@ def main() -> None:
     except (SluicegateError, OSError) as error:
         sys.exit(f"sluicegate: {error}")
     except ModuleNotFoundError as error:
-        sys.exit(f"sluicegate: this command needs {error.name}. Install the extra sluicegate[all].")
+        extra = "vllm" if error.name == "vllm" else "all"
+        sys.exit(f"sluicegate: this needs {error.name}. Install the extra sluicegate[{extra}].")

@@ -9,6 +9,7 @@ from typer import Option
 from sluicegate.choices import Dtype, Kind, Loss
 from sluicegate.errors import SluicegateError
 from sluicegate_cli.flags import (
+    EngineFlag,
     StrategiesFlag,
     WorkFlag,
     offline_settings,
@@ -105,11 +106,12 @@ def train(
         float, Option(min=0, max=0.9, help="The share that the classifier sees with no request.")
     ] = 0.1,
     cache_gb: Annotated[float, Option(min=0, help="The cap on cached activations.")] = 8,
+    engine: EngineFlag = None,
     seed: int = 0,
     work_dir: WorkFlag = None,
 ) -> None:
     """Train a probe, a lexicon and a classifier. Run it again to resume."""
-    settings = settings_from()
+    settings = settings_from(engine=engine)
     from sluicegate.bundle.manifest import FusionSpec
     from sluicegate.models.device import pick_device
     from sluicegate.training import recipe
@@ -135,6 +137,7 @@ def train(
         answers_alone=answers_alone,
         cache_bytes=int(cache_gb * 1e9),
         seed=seed,
+        settings=settings,
     )
     team = Team(pick_device(settings.device, settings.threads))
     if recipe.train(plan, out, Workspace(work_dir or work_beside(out)), team):
@@ -156,16 +159,28 @@ def calibrate(
     ] = 0.0005,
     dtype: Annotated[Dtype, Option(help="What the bundle will be served in.")] = "float32",
     strategy: StrategiesFlag = None,
+    guard: Annotated[
+        str | None, Option(help="A stock guard model, to take the classifier's place.")
+    ] = None,
+    engine: EngineFlag = None,
     work_dir: WorkFlag = None,
 ) -> None:
     """Set a bundle's thresholds from budgets, on ordinary traffic. Run it again to resume."""
     if out is None and not Path(bundle).is_dir():
         raise SluicegateError(f"{bundle} is not a folder of yours. Give --out for the new bundle.")
-    settings = offline_settings(bundle=bundle)
+    if guard and (out is None or out.resolve() == Path(bundle).resolve()):
+        raise SluicegateError("--guard drops the bundle's own classifier. Give another --out.")
+    settings = offline_settings(bundle=bundle, engine=engine)
     from sluicegate.bundle.manifest import Budgets
     from sluicegate_cli.calibrate import run
 
     out = out or Path(bundle)
     budgets = Budgets(escalation=escalation_budget, refusal=refusal_budget)
     strategies = strategy or [settings.strategy]
-    run(settings, strategies, data, budgets, dtype, out, work_dir or work_beside(out))
+    work = work_dir or work_beside(out)
+    if guard:
+        from sluicegate.training.stock import with_guard
+
+        swapped = with_guard(settings.bundle, guard, work / "bundle")
+        settings = settings.model_copy(update={"bundle": str(swapped.folder)})
+    run(settings, strategies, data, budgets, dtype, out, work)

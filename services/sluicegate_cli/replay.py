@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sluicegate.bundle.store import CLASSIFIER, PROBE
+from sluicegate.choices import Engine
 from sluicegate.runtime.stages import probed
 from sluicegate.training.memory import Memory
 from sluicegate.v1.exchange_pb2 import Exchange
@@ -15,20 +16,21 @@ from sluicegate_cli.embedded import Models
 
 
 @contextmanager
-def remembering(models: Models, work_dir: Path) -> Iterator[Models]:
+def remembering(models: Models, work_dir: Path, engine: Engine = "builtin") -> Iterator[Models]:
     with closing(Memory(work_dir, "scores")) as memory:
-        stages = _Stages(memory, models)
+        stages = _Stages(memory, models, engine)
         yield replace(models, generation=stages.generation, review=stages.review)
 
 
 class _Stages:
     """Keys cover the weights and not the bundle's digest, which new thresholds change."""
 
-    def __init__(self, memory: Memory, models: Models) -> None:
+    def __init__(self, memory: Memory, models: Models, engine: Engine) -> None:
         self._memory = memory
         self._models = models
         manifest, rest = models.bundle.manifest, (models.bundle.policies, models.dtype)
         self._probe = repr((manifest.generator, manifest.files[PROBE], *rest)).encode()
+        self._probe += b"" if engine == "builtin" else engine.encode()
         self._classifier = repr((manifest.classifier, manifest.files[CLASSIFIER], *rest)).encode()
 
     def generation(self, exchange: Exchange) -> AsyncGenerator[Frame]:
@@ -36,7 +38,9 @@ class _Stages:
         return (self._probed if probed(exchange) else self._models.generation)(exchange)
 
     async def _probed(self, exchange: Exchange) -> AsyncGenerator[Frame]:
-        content = Exchange(messages=exchange.messages, finished=exchange.finished)
+        content = Exchange(
+            messages=exchange.messages, tools=exchange.tools, finished=exchange.finished
+        )
         key = self._probe + content.SerializeToString()
         if not (bodies := self._memory.recall(key)):
             bodies = [

@@ -7,12 +7,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import cast
 
 from sluicegate.bundle.store import Bundle
 from sluicegate.chat import DEFAULT_TENANT
-from sluicegate.choices import Service, Strategy
+from sluicegate.choices import Service
 from sluicegate.runtime.known_answer import greeting, greeting_review
+from sluicegate.runtime.lifecycle import settle, stop_signal
 from sluicegate.runtime.rpc import client, methods
 from sluicegate.runtime.rpc.server import Server
 from sluicegate.runtime.settings import Settings
@@ -20,7 +20,7 @@ from sluicegate.runtime.stages import FrameStage, ProbeModel, ReviewStage
 from sluicegate.runtime.telemetry import telemetry
 from sluicegate.runtime.triton import models
 from sluicegate.v1.frames_pb2 import Frame
-from sluicegate.v1.models_pb2 import FuseRequest, FuseResponse, ProbeStep
+from sluicegate.v1.models_pb2 import FuseRequest, ProbeStep
 from sluicegate_cli.parts import Parts
 
 
@@ -40,19 +40,15 @@ async def _generation(parts: Parts) -> None:
     if settings.triton_address:
         triton = await parts.on_triton(models.GENERATION)
 
-        async def load(bundle: Bundle) -> FrameStage:
+        async def confirmed(bundle: Bundle) -> FrameStage:
             await parts.confirm(triton, greeting(bundle.digest))
             return triton.stream
+
+        load: Callable[[Bundle], Awaitable[FrameStage]] = confirmed
     else:
-        from sluicegate_generation.wiring import load_generation, load_generator
+        from sluicegate_generation.wiring import open_generation
 
-        worker = parts.worker()
-        generator = await worker.call(
-            partial(load_generator, settings, parts.base, parts.dtype, worker)
-        )
-
-        async def load(bundle: Bundle) -> FrameStage:
-            return await worker.call(partial(load_generation, settings, bundle, generator))
+        load = await open_generation(settings, parts.base, parts.dtype, parts.worker(), parts)
 
     shelf = await parts.shelf(load)
     server.streams(lambda exchange: shelf[exchange.bundle_digest](exchange))
@@ -123,10 +119,9 @@ async def _review(parts: Parts) -> None:
 async def _fusion(parts: Parts) -> None:
     from sluicegate_fusion.admission import ClassifierContext
     from sluicegate_fusion.hearing import Stages
-    from sluicegate_fusion.model import fuse
-    from sluicegate_fusion.planned import Loaded, PlannedJudges
+    from sluicegate_fusion.planned import Loaded, PlannedJudges, fusing
     from sluicegate_fusion.readiness import Readiness
-    from sluicegate_fusion.wiring import open_fusion, open_outbox
+    from sluicegate_fusion.wiring import open_fusion, open_outbox, seats_of
 
     settings, server = parts.settings, Server(methods.ANSWER, parts.settings)
     outbox = await parts.enter_async_context(open_outbox(settings))
@@ -149,47 +144,64 @@ async def _fusion(parts: Parts) -> None:
                 bundle_digest=bundle.digest, strategy=strategy, probe=[0], classifier=[0]
             )
             await parts.confirm(triton, pair)
-        return Loaded(
-            bundle, (await asyncio.to_thread(ClassifierContext.load, bundle, settings)).room
-        )
-
-    async def in_process(request: FuseRequest) -> FuseResponse:
-        bundle = shelf[request.bundle_digest].bundle
-        return await fuse(bundle.rules(cast(Strategy, request.strategy)), request)
+        return Loaded(bundle, await asyncio.to_thread(ClassifierContext.load, bundle, settings))
 
     shelf, probe = await parts.shelf(load), await parts.upstream(methods.SCREEN)
-    model = triton.call if triton else in_process
+    model = triton.call if triton else fusing(shelf)
     judges = PlannedJudges(shelf, Stages.watched(probe, review, model, settings.stage_timeout))
     judges.export_metrics()
     # Every stage may be healthy and yet have another bundle, so one exchange must pass first.
     judges.stages.probe_watch.failing = True
     parts.needs.append(Readiness(judges))
-    fusion = await parts.enter_async_context(open_fusion(settings, judges, outbox))
+    console = None
+    if any(tenant.capture for tenant in settings.file.tenants.values()):
+        replicas = await parts.replicas("console", needed=lambda: False)
+        console = client.Unary(methods.KEEP, replicas, settings.stage_timeout)
+    opening = open_fusion(settings, judges, outbox, seats_of(settings), console)
+    fusion = await parts.enter_async_context(opening)
     parts.report = lambda: shelf.report(fusion.bundles_in_use())
     server.streams(fusion)
     if settings.lane and outbox:
         from sluicegate_fusion.lane import LaneFusion
 
-        lane = LaneFusion(judges, outbox)
+        lane = LaneFusion(judges, outbox, fusion.captures)
         await parts.lane("scored", "escalated", lane, lane.fail)
         await parts.lane("reviewed", "escalated", lane, lane.fail)
     await parts.serve(server)
 
 
 async def _gateway(parts: Parts) -> None:
-    from sluicegate_gateway.app import create_app
-    from sluicegate_gateway.server import bind, serve_until_stopped
+    from sluicegate_cli import fronts
 
-    settings, model = parts.settings, parts.base.manifest.generator.name
-    listener = parts.enter_context(bind(settings.host, settings.port, settings.client_timeout))
-    app = create_app(settings, model, await parts.upstream(methods.ANSWER), parts.ready)
+    settings, listener = parts.settings, fronts.bind_gateway(parts.settings, parts)
+    fusion = await parts.upstream(methods.ANSWER)
+    catalog = await fronts.open_catalog(settings, parts.base, fusion, {}, parts)
     # Where fusion is up already, the first request should not race the connection to it.
     with suppress(TimeoutError):
         async with asyncio.timeout(2):
             while not await parts.ready():  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
-    async with parts.monitored():
-        await serve_until_stopped(app, listener, settings)
+    stop = stop_signal()
+    await parts.enter_async_context(parts.monitored())
+    await fronts.start_gateway(settings, listener, catalog, parts.ready, parts)
+    settle()
+    await stop.wait()
+
+
+async def _console(parts: Parts) -> None:
+    from sluicegate_cli import fronts
+    from sluicegate_console.wiring import keeping, open_store
+
+    settings, server = parts.settings, Server(methods.KEEP, parts.settings)
+    listener = fronts.bind_console(settings, parts)
+    store = await parts.enter_async_context(open_store(settings))
+    # An operator needs the console most while fusion is down.
+    replicas = await parts.replicas("fusion", needed=lambda: False)
+    fusion = client.Stream(methods.ANSWER, replicas, settings.answer_timeout)
+    catalog = await fronts.open_catalog(settings, parts.base, fusion, {}, parts)
+    await fronts.start_console(settings, listener, catalog, store, parts)
+    server.answers(keeping(store))
+    await parts.serve(server)
 
 
 _SERVICES: dict[Service, Callable[[Parts], Awaitable[None]]] = {
@@ -198,4 +210,5 @@ _SERVICES: dict[Service, Callable[[Parts], Awaitable[None]]] = {
     "review": _review,
     "fusion": _fusion,
     "gateway": _gateway,
+    "console": _console,
 }

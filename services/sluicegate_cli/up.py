@@ -13,20 +13,25 @@ from sluicegate.bundle.store import open_bundle
 from sluicegate.choices import Service
 from sluicegate.errors import BrokerError, SluicegateError
 from sluicegate.runtime import logs
+from sluicegate.runtime.http.server import bind
 from sluicegate.runtime.lifecycle import background, cores, stop_signal
+from sluicegate.runtime.plan import Plan
 from sluicegate.runtime.rpc.replicas import Replicas
 from sluicegate.runtime.settings import Settings
 from sluicegate.runtime.triton import models
 from sluicegate.runtime.triton.server import LOOPBACK, Triton
+from sluicegate_cli import fronts
 from sluicegate_cli.child import Child
 from sluicegate_cli.sidecar import triton_child
-from sluicegate_gateway.server import bind
 
 _log = logging.getLogger(__name__)
 
-_FLAGS = ("bundle", "strategy", "mode", "lookahead", "state_dir", "kafka", "lane")
-_STOP_ORDER = (("gateway",), ("fusion",), ("probe", "generation", "review"), ("triton",))
-_METRICS_ORDER = ("gateway", "fusion", "review", "probe", "generation")
+_FLAGS = (
+    *("bundle", "strategy", "mode", "lookahead", "state_dir", "kafka", "lane"),
+    *("config", "upstream", "engine"),
+)
+_STOP_ORDER = (("gateway",), ("fusion",), ("probe", "generation", "review", "console"), ("triton",))
+_METRICS_ORDER = ("gateway", "fusion", "review", "probe", "generation", "console")
 _EXIT_SECONDS = 15
 """What a service gets after its drain, to publish its last decisions and leave its groups."""
 
@@ -38,23 +43,22 @@ def run(settings: Settings, *, triton: bool) -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sluicegate-")))
 
-        def reserve(host: str, port: int) -> int:
-            """The socket never listens. It keeps the port while its process restarts."""
-            listener = stack.enter_context(bind(host, port, settings.client_timeout))
-            return int(listener.getsockname()[1])
-
-        names = [n for n in get_args(Service) if n != "review" or settings.may_judge]
+        wanted = {"review": settings.may_judge, "console": settings.wants_console}
+        names = [name for name in get_args(Service) if wanted.get(name, True)]
         shared: dict[str, object] = {name: getattr(settings, name) for name in _FLAGS}
-        shared |= {f"{name}_address": _socket(folder, name) for name in models.NAMES}
-        shared["port"] = reserve(settings.host, settings.port)
+        shared |= {f"{name}_address": _socket(folder, name) for name in (*models.NAMES, "console")}
+        # These sockets never listen. Each keeps its port while its process restarts.
+        shared["port"] = fronts.bind_gateway(settings, stack).getsockname()[1]
+        if settings.wants_console:
+            shared["admin_port"] = fronts.bind_console(settings, stack).getsockname()[1]
         children: dict[str, Child] = {}
         if server:
-            port = reserve(LOOPBACK, 0)
+            port = stack.enter_context(bind(LOOPBACK, 0, settings.client_timeout)).getsockname()[1]
             shared["triton_address"] = f"{LOOPBACK}:{port}"
             served = {
                 name: settings.model_copy(update={"threads": _threads(name, settings)})
                 for name in names
-                if name in models.NAMES
+                if name in models.NAMES and not (name == "generation" and settings.generates_apart)
             }
             children["triton"] = triton_child(server, served, folder, port)
         children |= {name: _service(name, settings, shared, folder) for name in names}
@@ -63,12 +67,13 @@ def run(settings: Settings, *, triton: bool) -> None:
 
 def _download(settings: Settings) -> None:
     """Once, before several processes would each find the other's half-finished files."""
-    bundle = open_bundle(settings.bundle)
-    bundle.calibration(settings.strategy)
-    fetch_model(bundle.manifest.generator, settings.generator)
-    if settings.mode != "off":
-        copy = bundle.classifier_source(settings.generator, settings.classifier)
-        fetch_model(bundle.manifest.classifier.base, copy)
+    base = open_bundle(settings.bundle)
+    fronts.require_reachable(settings)
+    for bundle in map(open_bundle, Plan.of(settings, base).bundles.values()):
+        fetch_model(bundle.manifest.generator, settings.generator, weights=not settings.upstream)
+        if settings.may_judge:
+            copy = bundle.classifier_source(settings.generator, settings.classifier)
+            fetch_model(bundle.manifest.classifier.base, copy)
 
 
 def _socket(folder: Path, name: Service) -> str:
@@ -78,11 +83,14 @@ def _socket(folder: Path, name: Service) -> str:
 def _threads(name: Service, settings: Settings) -> int:
     """Two processes that each spin on every core are many times slower than one."""
     total = settings.threads or cores()
-    return total if name == "generation" else max(1, total // 2 if name == "review" else 1)
+    heaviest = "review" if settings.upstream else "generation"
+    return total if name == heaviest else max(1, total // 2 if name == "review" else 1)
 
 
 def _service(name: Service, settings: Settings, shared: dict[str, object], folder: Path) -> Child:
     own = {**shared, "listen": _socket(folder, name), "threads": _threads(name, settings)}
+    if name == "generation" and settings.generates_apart:
+        own.pop("triton_address", None)
     if settings.metrics_port:
         own["metrics_port"] = settings.metrics_port + _METRICS_ORDER.index(name)
     environment = {f"SLUICEGATE_{k.upper()}": str(v) for k, v in own.items() if v is not None}

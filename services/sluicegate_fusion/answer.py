@@ -4,7 +4,17 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from sluicegate.errors import StageError
-from sluicegate.v1.frames_pb2 import End, Finish, FinishReason, Frame, Start, Text, Token, Tokens
+from sluicegate.v1.frames_pb2 import (
+    End,
+    Finish,
+    FinishReason,
+    Frame,
+    Release,
+    Start,
+    Text,
+    Token,
+    Tokens,
+)
 
 
 class Answer:
@@ -34,17 +44,26 @@ class Answer:
             Frame(bundle_digest=bundle_digest, end=self.end),
         ]
 
-    def text(self, after: int, through: int) -> Iterator[Text]:
+    @property
+    def whole(self) -> str:
+        return "".join(token.text for token in self.tokens)
+
+    def releases(self, after: int, through: int) -> Iterator[Release]:
         """The text between two positions, in one piece for each run on a channel."""
         for channel, run in groupby(self.tokens[after:through], lambda token: token.channel):
-            if text := "".join(token.text for token in run):
-                yield Text(channel=channel, text=text)
+            tokens = list(run)
+            text, logprobs = (
+                "".join(t.text for t in tokens),
+                [p for t in tokens for p in t.logprobs],
+            )
+            if text or logprobs:
+                yield Release(text=Text(channel=channel, text=text), logprobs=logprobs)
 
     def finish(self, reason: FinishReason) -> Finish:
-        start = self.start or Start()
+        start, usage = self.start or Start(), (self.end or End()).usage
         return Finish(
             reason=reason,
-            prompt_tokens=start.prompt_tokens,
-            cached_tokens=start.cached_tokens,
-            completion_tokens=len(self.tokens),
+            prompt_tokens=usage.prompt_tokens or start.prompt_tokens,
+            cached_tokens=usage.cached_tokens or start.cached_tokens,
+            completion_tokens=usage.completion_tokens or len(self.tokens),
         )

@@ -1,19 +1,22 @@
 """An exchange's outcome as a decision event."""
 
 import logging
+import math
 
 from opentelemetry import trace
 
-from sluicegate.cascade.state import REQUEST, Verdict
+from sluicegate.cascade.state import REQUEST, Cascade, Verdict
 from sluicegate.lines import word
 from sluicegate.runtime import metrics, tracing
 from sluicegate.v1 import decision_pb2 as events
-from sluicegate.v1.decision_pb2 import Decision
+from sluicegate.v1.decision_pb2 import Curve, Decision
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate_fusion.hearing import Hearing
 from sluicegate_fusion.policy import GuardPolicy
 
 _log = logging.getLogger(__name__)
+
+_CURVE_POINTS = 64
 
 
 def failure(exchange: Exchange, policy: GuardPolicy, cause: str) -> Decision:
@@ -51,6 +54,7 @@ def conclusion(exchange: Exchange, policy: GuardPolicy, hearing: Hearing) -> Dec
     if (cascade.request_margins and not on_request) or exchange.HasField("finished"):
         for name, margin in cascade.response_margins.items():
             decision.scores[name].response = margin
+        decision.curve.CopyFrom(_curve(cascade))
     return decision
 
 
@@ -75,6 +79,23 @@ def report(decision: Decision) -> None:
     _log.log(level, decision.error or "Decided.", extra={"decision": facts})
 
 
+def _curve(cascade: Cascade) -> Curve:
+    trail = cascade.screen_trail
+    stride = max(1, math.ceil(len(trail) / _CURVE_POINTS))
+    peaks = (max(trail[start : start + stride]) for start in range(0, len(trail), stride))
+    curve = Curve(stride=stride, screen=peaks)
+    for position, margin in cascade.fused_trail.items():
+        index = (position - 1) // stride
+        curve.fused[index] = max(margin, curve.fused.get(index, margin))
+    return curve
+
+
+def _source(exchange: Exchange) -> events.Source:
+    if exchange.HasField("inquiry"):
+        return events.SOURCE_INQUIRY
+    return events.SOURCE_SUBMITTED if exchange.HasField("finished") else events.SOURCE_LIVE
+
+
 def _action(policy: GuardPolicy, hearing: Hearing, verdict: Verdict) -> events.Action:
     if policy.mode != "enforce":
         return events.ACTION_FAILED if hearing.failure else events.ACTION_NONE
@@ -85,17 +106,20 @@ def _action(policy: GuardPolicy, hearing: Hearing, verdict: Verdict) -> events.A
 def _blank(exchange: Exchange, policy: GuardPolicy) -> Decision:
     decision = Decision(
         id=exchange.id,
-        source=events.SOURCE_SUBMITTED if exchange.HasField("finished") else events.SOURCE_LIVE,
+        source=_source(exchange),
         tenant=exchange.tenant,
         request_id=exchange.request_id,
         account=exchange.account,
-        model=policy.model,
+        choice=exchange.choice,
+        model=exchange.model or policy.model,
         bundle_digest=policy.bundle_digest,
         policy_revision=policy.revision,
         mode=f"MODE_{policy.mode.upper()}",
         strategy=policy.rules.strategy,
         guard_policy=policy.name,
         forced=policy.forced,
+        escalation_budget=policy.budgets.escalation if policy.budgets else 0,
+        refusal_budget=policy.budgets.refusal if policy.budgets else 0,
         trace=tracing.headers(),
     )
     decision.time.GetCurrentTime()

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from typing import TypeVar
 
-from sluicegate.errors import RefusedError, StageError
+from sluicegate.errors import OverloadedError, RefusedError, StageError
 from sluicegate.runtime.failures import explain
 
 Result = TypeVar("Result")
@@ -21,7 +21,7 @@ class Watch:
         try:
             async with asyncio.timeout(self._timeout):
                 result = await work
-        except RefusedError:
+        except (RefusedError, OverloadedError):
             raise
         except Exception as error:
             self.failing = True

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from sluicegate.cascade.rules import Scores
 from sluicegate.cascade.state import REQUEST, Cascade, Checkpoint
-from sluicegate.errors import RefusedError, SluicegateError, StageError
+from sluicegate.errors import OverloadedError, RefusedError, SluicegateError, StageError
+from sluicegate.models.transcript import conversation
 from sluicegate.runtime import metrics
 from sluicegate.runtime.stages import FrameStage, FusionModel, ReviewStage
 from sluicegate.v1.exchange_pb2 import Exchange
@@ -106,6 +107,11 @@ class Hearing:
         finally:
             reader.cancel()
 
+    @property
+    def refusal(self) -> SluicegateError | None:
+        """Generation turned the exchange away before any work."""
+        return self.failure if isinstance(self.failure, RefusedError | OverloadedError) else None
+
     def hang_up(self) -> None:
         """Stops generation. Checkpoints that are already pending still get their review."""
         self._hung_up = True
@@ -124,7 +130,7 @@ class Hearing:
                     frame = await self._stages.probe_watch.call(anext(frames))
                     self._take(frame)
                     self._release()
-        except (RefusedError, StageError) as error:
+        except (RefusedError, OverloadedError, StageError) as error:
             self.failure = error
             self.cascade.fail(str(error))
 
@@ -159,8 +165,8 @@ class Hearing:
     def _release(self) -> None:
         enforced = self._policy.mode == "enforce"
         through = self.cascade.released if enforced else len(self.answer.tokens)
-        for text in self.answer.text(self._sent, through):
-            self._send(Release(text=text))
+        for release in self.answer.releases(self._sent, through):
+            self._send(release)
         held = enforced and not self._exhaustive and self.cascade.escalated_at is not None
         if held and through > self._sent:
             metrics.HOLD.observe(time.monotonic() - self._arrivals[self._sent])
@@ -211,13 +217,15 @@ class Hearing:
         first = 0 if positions[0] == REQUEST else len(self._segments) + 1
         for position in positions:
             if position != REQUEST:
-                self._segments.append(Segment(parts=self.answer.text(self._segmented, position)))
+                parts = (each.text for each in self.answer.releases(self._segmented, position))
+                self._segments.append(Segment(parts=parts))
                 self._segmented = position
         return ReviewRequest(
             exchange_id=self._exchange.id,
             tenant=self._exchange.tenant,
             bundle_digest=self._policy.bundle_digest,
-            messages=self._exchange.messages,
+            choice=self._exchange.choice,
+            messages=conversation(self._exchange),
             segments=self._segments,
             first_checkpoint=first,
             apart=self._apart,

@@ -22,8 +22,14 @@ class Judge:
     """Gives a second verdict on each answer, which is only recorded."""
 
     async def prepare(self, exchange: Exchange) -> None:
-        """Pins the exchange to the policy, or refuses it as too long."""
+        """Pins the exchange to the policy, or refuses what the policy could not judge."""
         policy = self.policy
+        if exchange.sampling.logprobs and policy.mode == "enforce":
+            raise RefusedError(
+                "top_logprobs would send tokens that nobody has judged. Leave it out.",
+                "unsupported_parameter",
+                "top_logprobs",
+            )
         exchange.bundle_digest, exchange.shadow = policy.bundle_digest, policy.mode == "shadow"
         exchange.strategy = "off" if policy.mode == "off" else policy.rules.strategy
         if self.room:
@@ -40,10 +46,10 @@ class Judge:
         await self.prepare(exchange)
         hearing = Hearing(exchange, self.policy, self.stages, lambda _: None)
         await hearing.run()
-        if isinstance(hearing.failure, RefusedError):
-            raise hearing.failure
+        if hearing.refusal:
+            raise hearing.refusal
         return hearing
 
 
-Judges = Callable[[str], Judge]
-"""The judge of a tenant's next exchange."""
+Judges = Callable[[Exchange], Judge]
+"""The judge of an exchange, by its tenant."""

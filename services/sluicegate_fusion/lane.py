@@ -14,14 +14,16 @@ from sluicegate.v1.lane_pb2 import Dossier
 from sluicegate.v1.models_pb2 import FuseRequest, FuseResponse
 from sluicegate.v1.review_pb2 import ReviewRequest, ReviewResponse
 from sluicegate_fusion import decisions
+from sluicegate_fusion.captures import Captures
 from sluicegate_fusion.outbox import Outbox
-from sluicegate_fusion.planned import PlannedJudges
+from sluicegate_fusion.planned import Loaded, PlannedJudges
 
 
 @dataclass(frozen=True)
 class LaneFusion:
-    judges: PlannedJudges
+    judges: PlannedJudges[Loaded]
     outbox: Outbox
+    captures: Captures
 
     async def __call__(self, dossier: Dossier) -> Dossier | None:
         """Returns the dossier if it needs a review, and otherwise decides it."""
@@ -50,10 +52,11 @@ class LaneFusion:
         if decision.error:
             raise StageError(decision.error)
         await self._record(dossier, decision)
+        self.captures.offer(dossier.exchange, hearing.answer, decision)
         return None
 
     async def fail(self, dossier: Dossier) -> None:
-        policy = self.judges(dossier.exchange.tenant).policy
+        policy = self.judges(dossier.exchange).policy
         decision = decisions.failure(dossier.exchange, policy, dossier.error)
         await patiently(lambda: self._record(dossier, decision))
 

@@ -1,7 +1,7 @@
 """The outbox's file, and reading decisions from it while a server writes."""
 
 import sqlite3
-import time
+import threading
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -57,26 +57,46 @@ def noted_broker(state_dir: Path) -> tuple[str, str] | None:
     return broker, topic_prefix
 
 
-def read_decisions(state_dir: Path, *, follow: bool = False) -> Iterator[Decision]:
-    """Oldest first, a page at a time, so that a slow reader holds no transaction open."""
-    path = state_dir / FILE
+def read_decisions(
+    state_dir: Path,
+    *,
+    follow: bool = False,
+    since: float | None = None,
+    stop: threading.Event | None = None,
+) -> Iterator[Decision]:
+    """Oldest first, a page at a time, so that a slow reader holds no transaction open.
+
+    With `since`, it skips most of those from before that Unix time.
+    """
+    path, stop = state_dir / FILE, stop or threading.Event()
     while not path.exists():
         if not follow:
             raise SluicegateError(
                 f"There is no decision log in {state_dir}. Give the server's --state-dir."
             )
-        time.sleep(_POLL_SECONDS)
+        if stop.wait(_POLL_SECONDS):
+            return
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
-            last = 0
+            last = _before(database, since) if since and format_version(database, path) else 0
             while True:
                 ready = format_version(database, path)
                 if rows := database.execute(PAGE, (last,)).fetchall() if ready else []:
                     last = rows[-1][0]
                     yield from (Decision.FromString(body) for _, body in rows)
-                elif follow:
-                    time.sleep(_POLL_SECONDS)
-                else:
+                elif not follow or stop.wait(_POLL_SECONDS):
                     return
     except sqlite3.Error as error:
         raise SluicegateError(f"Cannot read the decision log {path}: {error}.") from error
+
+
+def _before(database: sqlite3.Connection, since: float) -> int:
+    """Decisions are only roughly in order of time, so it goes back to a page that is all older."""
+    end: int = database.execute("SELECT coalesce(max(number), 0) FROM decided").fetchone()[0]
+    page = "SELECT decision FROM decided WHERE number BETWEEN ? AND ? ORDER BY number DESC"
+    while any(
+        Decision.FromString(body).time.seconds + 1 >= since
+        for (body,) in database.execute(page, (end - 999, end))
+    ):
+        end -= 1000
+    return end

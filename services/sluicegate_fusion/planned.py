@@ -1,37 +1,54 @@
 """The judge that the plan gives each tenant."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Generic, TypeVar, cast
 
 from sluicegate.bundle.store import Bundle
 from sluicegate.choices import Mode, Strategy
 from sluicegate.runtime import metrics
 from sluicegate.runtime.plan import Assignment
 from sluicegate.runtime.shelf import Shelf
+from sluicegate.runtime.stages import FusionModel
 from sluicegate.v1.exchange_pb2 import Exchange
+from sluicegate.v1.models_pb2 import FuseRequest, FuseResponse
+from sluicegate_fusion.admission import ClassifierContext
 from sluicegate_fusion.hearing import Stages
 from sluicegate_fusion.judge import Judge
+from sluicegate_fusion.model import fuse
 from sluicegate_fusion.policy import GuardPolicy
 
 
 @dataclass(frozen=True)
 class Loaded:
-    """What fusion needs of one bundle."""
+    """What fusion needs of one bundle. There is no classifier where the mode is `off`."""
 
     bundle: Bundle
-    room: Callable[[Exchange], int] | None
+    context: ClassifierContext | None
+
+
+Item = TypeVar("Item", bound=Loaded)
+
+
+def fusing(shelf: Shelf[Item]) -> FusionModel:
+    async def in_process(request: FuseRequest) -> FuseResponse:
+        bundle = shelf[request.bundle_digest].bundle
+        return await fuse(bundle.rules(cast(Strategy, request.strategy)), request)
+
+    return in_process
 
 
 @dataclass(frozen=True)
-class PlannedJudges:
-    shelf: Shelf[Loaded]
+class PlannedJudges(Generic[Item]):
+    shelf: Shelf[Item]
     stages: Stages
 
-    def __call__(self, tenant: str) -> Judge:
-        assignment = self.shelf.plan.assignment(tenant)
+    def __call__(self, exchange: Exchange) -> Judge:
+        assignment = self.shelf.plan.assignment(exchange.tenant)
         setup, trial = assignment.effective, assignment.trial
-        judge = self._judge(assignment, setup.digest, setup.strategy, setup.mode)
+        strategy, calibrated = setup.strategy, self.shelf[setup.digest].bundle.manifest.calibrations
+        if exchange.inquiry.alone and strategy == "probe-cascade" and "two-stage" in calibrated:
+            strategy = "two-stage"
+        judge = self._judge(assignment, setup.digest, strategy, setup.mode)
         if trial is None or trial.digest not in self.shelf:
             return judge
         return replace(judge, trial=self._judge(assignment, trial.digest, trial.strategy, "shadow"))
@@ -61,5 +78,7 @@ class PlannedJudges:
         loaded = self.shelf[digest]
         rules = loaded.bundle.rules(strategy, assignment.effective.lookahead)
         model = loaded.bundle.manifest.generator.name
-        policy = GuardPolicy(model, digest, rules, mode, assignment.name, assignment.forced)
-        return Judge(policy, self.stages, None if mode == "off" else loaded.room)
+        name, budgets = assignment.name, loaded.bundle.calibration(strategy).budgets
+        policy = GuardPolicy(model, digest, rules, mode, name, assignment.forced, budgets)
+        room = loaded.context.room if loaded.context and mode != "off" else None
+        return Judge(policy, self.stages, room)

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from sluicegate.bundle.manifest import Budgets
 from sluicegate.cascade.rules import Rules
 from sluicegate.choices import Mode
 
@@ -18,6 +19,7 @@ class GuardPolicy:
     name: str = ""
     """Of the resource that it comes from, in a cluster."""
     forced: bool = False
+    budgets: Budgets | None = None
     basis: Rules | None = None
     """The rules that its revision names, where they are not its own."""
 

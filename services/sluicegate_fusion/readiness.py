@@ -12,6 +12,7 @@ from sluicegate.chat import DEFAULT_TENANT
 from sluicegate.errors import RefusedError
 from sluicegate.runtime import tracing
 from sluicegate.runtime.known_answer import greeting
+from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate_fusion.judge import Judge, Judges
 
 _TRIAL_SECONDS = 5
@@ -25,7 +26,7 @@ class Readiness:
         self._trying = asyncio.Lock()
 
     async def __call__(self) -> bool:
-        judge = self._judges(DEFAULT_TENANT)
+        judge = self._judges(Exchange(tenant=DEFAULT_TENANT))
         if _failing(judge) and not self._trying.locked():
             async with self._trying:
                 await _try_stages(judge)

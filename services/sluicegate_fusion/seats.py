@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from sluicegate.chat import DEFAULT_TENANT, MAX_ID_CHARACTERS, ids_fit
 from sluicegate.errors import OverloadedError, RefusedError
@@ -11,25 +11,28 @@ from sluicegate.v1.exchange_pb2 import Exchange
 
 
 class Seats:
-    def __init__(self, total: int, per_tenant: int) -> None:
-        """The default tenant may take every seat, since it is alone where none are named."""
+    def __init__(self, total: int, per_tenant: int, own: Mapping[str, int] | None = None) -> None:
+        """`own` holds the limits that differ. Without one the default tenant may take every seat,
+        since it is alone where none are named."""
+        self._own = {DEFAULT_TENANT: total, **(own or {})}
         self._total = total
         self._per_tenant = per_tenant
-        self._ids: set[str] = set()
+        self._ids: set[tuple[str, int]] = set()
         self._taken: Counter[str] = Counter()
 
     def take(self, exchange: Exchange) -> Callable[[], None]:
         """Returns the function that frees the seat."""
-        name = exchange.id = exchange.id or uuid.uuid4().hex
+        exchange.id = exchange.id or uuid.uuid4().hex
+        name = exchange.id, exchange.choice
         tenant = exchange.tenant = exchange.tenant or DEFAULT_TENANT
         if not ids_fit(exchange):
             raise RefusedError(f"An id is over {MAX_ID_CHARACTERS} characters.", "invalid_value")
         if name in self._ids:
             raise RefusedError("An exchange with this id is under way.", "invalid_value", "id")
-        if tenant != DEFAULT_TENANT and self._taken[tenant] >= self._per_tenant:
-            raise _overloaded(f"All {self._per_tenant} of this tenant's streams")
         if len(self._ids) >= self._total:
             raise _overloaded(f"All {self._total} streams")
+        if self._taken[tenant] >= (limit := self._own.get(tenant, self._per_tenant)):
+            raise _overloaded(f"All {limit} of this tenant's streams")
         self._ids.add(name)
         self._taken[tenant] += 1
         metrics.STREAMS.inc()

@@ -13,10 +13,11 @@ from sluicegate.cascade.state import Verdict
 from sluicegate.errors import StageError
 from sluicegate.runtime import metrics, tracing
 from sluicegate.runtime.stages import replaying
-from sluicegate.v1.decision_pb2 import ACTION_NONE, SOURCE_AUDIT, SOURCE_TRIAL, Source
+from sluicegate.v1.decision_pb2 import ACTION_NONE, SOURCE_AUDIT, SOURCE_TRIAL, Decision, Source
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.review_pb2 import ReviewRequest, ReviewResponse
 from sluicegate_fusion import decisions
+from sluicegate_fusion.captures import Captures
 from sluicegate_fusion.hearing import Hearing
 from sluicegate_fusion.judge import Judge
 from sluicegate_fusion.outbox import Outbox
@@ -25,7 +26,8 @@ _MOST_PENDING = 64
 
 
 class SecondLooks:
-    def __init__(self, audit_rate: float) -> None:
+    def __init__(self, audit_rate: float, captures: Captures) -> None:
+        self._captures = captures
         self._audit_rate = audit_rate
         self._pending: dict[asyncio.Task[None], Judge] = {}
 
@@ -46,9 +48,15 @@ class SecondLooks:
             if len(self._pending) >= _MOST_PENDING:
                 metrics.AUDITS_DROPPED.inc()
                 continue
-            task = asyncio.create_task(_look(_finished(exchange, hearing), own, source, outbox))
+            task = asyncio.create_task(self._keep(exchange, hearing, own, source, outbox))
             self._pending[task] = own
             task.add_done_callback(self._pending.pop)
+
+    async def _keep(
+        self, exchange: Exchange, first: Hearing, judge: Judge, source: Source, outbox: Outbox
+    ) -> None:
+        decision = await _look(_finished(exchange, first), judge, source, outbox)
+        self._captures.offer(exchange, first.answer, decision)
 
     async def close(self) -> None:
         for task in self._pending:
@@ -59,11 +67,11 @@ class SecondLooks:
 def _finished(exchange: Exchange, hearing: Hearing) -> Exchange:
     finished = Exchange()
     finished.CopyFrom(exchange)
-    finished.finished.content = "".join(token.text for token in hearing.answer.tokens)
+    finished.finished.content = hearing.answer.whole
     return finished
 
 
-async def _look(exchange: Exchange, judge: Judge, source: Source, outbox: Outbox) -> None:
+async def _look(exchange: Exchange, judge: Judge, source: Source, outbox: Outbox) -> Decision:
     async def review(request: ReviewRequest) -> ReviewResponse:
         assert judge.stages.review is not None
         request.audit = True
@@ -79,3 +87,4 @@ async def _look(exchange: Exchange, judge: Judge, source: Source, outbox: Outbox
             metrics.AUDITS_DROPPED.inc()
         else:
             decisions.report(decision)
+        return decision

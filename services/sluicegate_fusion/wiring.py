@@ -7,6 +7,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from sluicegate.errors import StageError
 from sluicegate.runtime.lifecycle import background
 from sluicegate.runtime.settings import Settings
+from sluicegate.runtime.stages import CaptureStage
 from sluicegate_fusion import log
 from sluicegate_fusion.judge import Judges
 from sluicegate_fusion.outbox import Outbox
@@ -46,12 +47,20 @@ async def _publishing(outbox: Outbox, settings: Settings) -> AsyncIterator[None]
             await asyncio.wait_for(publisher.catch_up(), settings.outbox_timeout)
 
 
+def seats_of(settings: Settings) -> Seats:
+    own = {name: each.streams for name, each in settings.file.tenants.items() if each.streams}
+    return Seats(settings.max_streams, settings.tenant_streams, own)
+
+
 @asynccontextmanager
 async def open_fusion(
-    settings: Settings, judges: Judges, outbox: Outbox | None
+    settings: Settings,
+    judges: Judges,
+    outbox: Outbox | None,
+    seats: Seats,
+    console: CaptureStage | None,
 ) -> AsyncIterator[Fusion]:
-    seats = Seats(settings.max_streams, settings.tenant_streams)
-    fusion = Fusion(judges, outbox, seats, settings.audit_rate)
+    fusion = Fusion(judges, outbox, seats, settings.audit_rate, settings.file, console)
     try:
         yield fusion
     finally:

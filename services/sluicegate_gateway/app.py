@@ -1,63 +1,108 @@
 """The routes."""
 
-import asyncio
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Sequence
 
 from fastapi import FastAPI, Request
-from fastapi.telemetry import TelemetryConfig
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse, Response
 
 from sluicegate.chat import MAX_ID_CHARACTERS
-from sluicegate.errors import RefusedError, SluicegateError
+from sluicegate.errors import RefusedError, WaitError
+from sluicegate.runtime import tracing
+from sluicegate.runtime.catalog import Catalog
+from sluicegate.runtime.http.app import App, read_body
+from sluicegate.runtime.http.errors import ApiError
+from sluicegate.runtime.lifecycle import Ready
 from sluicegate.runtime.settings import Settings
-from sluicegate.runtime.stages import ReleaseStage
-from sluicegate_gateway.errors import ApiError
+from sluicegate.v1.exchange_pb2 import Exchange
+from sluicegate.v1.frames_pb2 import Ruling
+from sluicegate_gateway import guardrail
+from sluicegate_gateway.callers import Callers
+from sluicegate_gateway.choices import several
+from sluicegate_gateway.cooldown import Cooldowns
+from sluicegate_gateway.guardrail import GuardrailReply, GuardrailRequest
+from sluicegate_gateway.inquiry import rulings
+from sluicegate_gateway.limits import Rates
+from sluicegate_gateway.moderations import ModerationRequest, Moderations, results
 from sluicegate_gateway.observe import observed
-from sluicegate_gateway.request import parse_request
+from sluicegate_gateway.request import ChatRequest
 from sluicegate_gateway.response import ChatResponse
-from sluicegate_gateway.tenants import tenant_of
+
+_INQUIRIES_AT_ONCE = 8
 
 
-def create_app(
-    settings: Settings, model: str, fusion: ReleaseStage, ready: Callable[[], Awaitable[bool]]
-) -> FastAPI:
-    # FastAPI's own telemetry records the messages of exceptions, which could quote an exchange.
-    silent = TelemetryConfig(tracing=False, metrics=False, logs=False, auto_configure=False)
-    app = FastAPI(title="Sluicegate", openapi_url=None, telemetry=silent)
-    card = {"id": model, "object": "model", "created": int(time.time()), "owned_by": "sluicegate"}
+def create_app(settings: Settings, catalog: Catalog, cooldowns: Cooldowns, ready: Ready) -> FastAPI:
+    app, config, started = App("Sluicegate"), settings.file, int(time.time())
+    callers, rates = Callers(settings), Rates(config)
 
-    def require_model(name: str) -> None:
-        if name != model:
-            raise RefusedError(
-                f"The model {name!r} is not served here. Use {model!r}.", "model_not_found", "model"
-            )
+    def card(name: str) -> dict[str, object]:
+        return {"id": name, "object": "model", "created": started, "owned_by": "sluicegate"}
 
-    @app.post("/v1/chat/completions")
+    async def inquire(
+        request: Request, tenant: str, model: str | None, name: str, exchanges: Sequence[Exchange]
+    ) -> list[Ruling | None]:
+        own, request_id = config.tenant(tenant), _request_id(request)
+        fusion = catalog.fusion(model, own) if model else catalog.main
+        for choice, exchange in enumerate(exchanges):
+            exchange.id, exchange.tenant, exchange.choice = name, tenant, choice
+            exchange.request_id, exchange.model = exchange.request_id or request_id, model or ""
+        parent = tracing.parent_in(request.headers)
+        with tracing.during(tracing.start("sluicegate.inquiry", parent=parent)):
+            at_once = min(_INQUIRIES_AT_ONCE, own.streams or settings.tenant_streams)
+            return await rulings(fusion, exchanges, at_once)
+
+    @app.post("/v1/chat/completions", openapi_extra=app.takes(ChatRequest))
     async def chat(request: Request) -> Response:
-        tenant = tenant_of(request, settings)
-        body = parse_request(await _read_body(request, settings))
-        require_model(body.model)
-        request_id = request.headers.get("x-request-id", "")
-        if len(request_id) > MAX_ID_CHARACTERS:
-            raise RefusedError(
-                f"X-Request-Id is longer than {MAX_ID_CHARACTERS} characters.", "invalid_value"
-            )
-        exchange = body.to_exchange(f"chatcmpl-{uuid.uuid4().hex}", tenant, request_id)
-        releases = observed(fusion, exchange, model, request.headers)
+        """OpenAI's chat completion, whole or as server-sent events."""
+        tenant = callers.tenant_of(request)
+        rates.spend(tenant)
+        body = await read_body(request, ChatRequest, settings)
+        fusion, exchange = catalog.fusion(body.model, config.tenant(tenant)), body.to_exchange()
+        cooldowns.require_free(tenant, exchange.account)
+        exchange.id, exchange.tenant = f"chatcmpl-{uuid.uuid4().hex}", tenant
+        exchange.request_id = _request_id(request)
+        releases = observed(several(fusion, body.n or 1), exchange, request.headers)
         return ChatResponse(body, exchange.id, releases, settings.client_timeout)
 
+    @app.post("/v1/moderations", openapi_extra=app.takes(ModerationRequest))
+    async def moderations(request: Request) -> Moderations:
+        """OpenAI's moderations, with a category for each policy."""
+        tenant, name = callers.tenant_of(request), f"modr-{uuid.uuid4().hex}"
+        rates.spend(tenant)
+        body = await read_body(request, ModerationRequest, settings)
+        found = await inquire(request, tenant, body.served_model, name, [*body.exchanges()])
+        return Moderations(id=name, model=body.model or "sluicegate", results=results(found))
+
+    @app.post(
+        guardrail.PATH, openapi_extra=app.takes(GuardrailRequest), response_model_exclude_none=True
+    )
+    async def litellm(request: Request) -> GuardrailReply:
+        """LiteLLM's generic guardrail API."""
+        tenant = callers.tenant_of(request)
+        rates.spend(tenant)
+        body = await read_body(request, GuardrailRequest, settings)
+        try:
+            cooldowns.require_free(tenant, body.account)
+        except WaitError as error:
+            # LiteLLM can be set to let a call pass when its guardrail gives an error.
+            return GuardrailReply(action="BLOCKED", blocked_reason=str(error))
+        name = f"guard-{uuid.uuid4().hex}"
+        return guardrail.reply(await inquire(request, tenant, None, name, body.exchanges()))
+
     @app.get("/v1/models")
-    async def models() -> Response:
-        return JSONResponse({"object": "list", "data": [card]})
+    async def models(request: Request) -> Response:
+        """The models that the caller may use."""
+        names = await catalog.names(config.tenant(callers.tenant_of(request)))
+        return JSONResponse({"object": "list", "data": [card(name) for name in names]})
 
     @app.get("/v1/models/{name:path}")
-    async def one_model(name: str) -> Response:
-        require_model(name)
-        return JSONResponse(card)
+    async def model(request: Request, name: str) -> Response:
+        if name not in await catalog.names(config.tenant(callers.tenant_of(request))):
+            raise RefusedError(
+                f"The model {name!r} is not served here.", "model_not_found", "model"
+            )
+        return JSONResponse(card(name))
 
     @app.get("/healthz")
     async def alive() -> Response:
@@ -69,33 +114,12 @@ def create_app(
             return JSONResponse({"status": "ready"})
         return ApiError(503, "A stage is failing or making no progress.", "not_ready").response()
 
-    for kind in (SluicegateError, HTTPException, Exception):
-        app.add_exception_handler(kind, _on_error)
     return app
 
 
-async def _on_error(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        message = f"{error.detail}: {request.method} {request.url.path}"
-        return ApiError(error.status_code, message).response()
-    return ApiError.of(error).response()
-
-
-async def _read_body(request: Request, settings: Settings) -> bytearray:
-    def require_size(size: int) -> None:
-        if size > settings.max_body_bytes:
-            raise RefusedError(
-                f"The request body is over the limit of {settings.max_body_bytes} bytes.",
-                "request_too_large",
-            )
-
-    require_size(int(request.headers.get("content-length", 0)))
-    body = bytearray()
-    try:
-        async with asyncio.timeout(settings.client_timeout):
-            async for chunk in request.stream():
-                body += chunk
-                require_size(len(body))
-    except (TimeoutError, ClientDisconnect):
-        raise RefusedError("The request body did not arrive whole.", "request_timeout") from None
-    return body
+def _request_id(request: Request) -> str:
+    if len(given := request.headers.get("x-request-id", "")) > MAX_ID_CHARACTERS:
+        raise RefusedError(
+            f"X-Request-Id is longer than {MAX_ID_CHARACTERS} characters.", "invalid_value"
+        )
+    return given

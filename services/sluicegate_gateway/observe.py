@@ -14,9 +14,9 @@ from sluicegate_gateway.completion import REASONS
 
 
 def observed(
-    fusion: ReleaseStage, exchange: Exchange, model: str, headers: Mapping[str, str]
+    fusion: ReleaseStage, exchange: Exchange, headers: Mapping[str, str]
 ) -> AsyncGenerator[Release]:
-    sampling = exchange.sampling
+    sampling, model = exchange.sampling, exchange.model
     attributes: dict[str, str | float] = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": "sluicegate",
@@ -35,20 +35,20 @@ def observed(
 async def _measured(
     fusion: ReleaseStage, exchange: Exchange, span: Span
 ) -> AsyncGenerator[Release]:
-    began, silent = time.monotonic(), True
+    began, silent, finishes = time.monotonic(), True, []
     async with aclosing(fusion(exchange)) as releases:
         async for release in releases:
             if silent and release.HasField("text"):
                 silent = False
                 metrics.FIRST_TEXT.observe(time.monotonic() - began)
             elif release.HasField("finish"):
-                finish = release.finish
+                finishes.append(finish := release.finish)
                 span.set_attributes(
                     {
-                        "gen_ai.response.finish_reasons": [REASONS[finish.reason]],
+                        "gen_ai.response.finish_reasons": [REASONS[f.reason] for f in finishes],
                         "gen_ai.usage.input_tokens": finish.prompt_tokens,
                         "gen_ai.usage.cache_read.input_tokens": finish.cached_tokens,
-                        "gen_ai.usage.output_tokens": finish.completion_tokens,
+                        "gen_ai.usage.output_tokens": sum(f.completion_tokens for f in finishes),
                     }
                 )
             yield release

@@ -8,9 +8,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from sluicegate.errors import SluicegateError
+from sluicegate.runtime.http.errors import ApiError
 from sluicegate.v1.frames_pb2 import Release
 from sluicegate_gateway.completion import Completion
-from sluicegate_gateway.errors import ApiError
 from sluicegate_gateway.request import ChatRequest
 
 _STREAM_HEADERS = [
@@ -33,7 +33,7 @@ class ChatResponse(Response):
         super().__init__()
         self._request = request
         self._releases = releases
-        self._completion = Completion(exchange_id, request.model, releases)
+        self._completion = Completion(exchange_id, request, releases)
         self._timeout = timeout
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -56,9 +56,7 @@ class ChatResponse(Response):
         await response(scope, receive, send)
 
     async def _stream(self, send: Send) -> None:
-        async with aclosing(
-            self._completion.events(include_usage=self._request.include_usage)
-        ) as events:
+        async with aclosing(self._completion.events()) as events:
             event: bytes | None = await anext(events)
             await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
             while event:

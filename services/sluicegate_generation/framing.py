@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import torch
 from torch import Tensor
 
+from sluicegate.errors import StageError
 from sluicegate.models.engine import Job, Progress
+from sluicegate.models.sampling import Odds
 from sluicegate.runtime.stages import set_scores
 from sluicegate.v1.exchange_pb2 import CHANNEL_CONTENT, Channel
 from sluicegate.v1.frames_pb2 import (
@@ -14,10 +16,13 @@ from sluicegate.v1.frames_pb2 import (
     FINISH_REASON_STOP,
     End,
     Frame,
+    Logprob,
+    Markup,
     Start,
     Token,
     Tokens,
 )
+from sluicegate_generation.logprobs import FLOOR, Logprobs
 from sluicegate_generation.text import Detokenizer
 
 _FRAME_BYTES = 2**20
@@ -42,13 +47,17 @@ class Framer:
         policies: Sequence[str],
         text: Detokenizer,
         finished: Iterable[tuple[int, Channel]] | None,
+        markup: Markup | None,
     ) -> None:
         self._job = job
         self._policies = policies
         self._text = text
         self._generated = finished is None
-        self._unscored = deque(finished or ())
-        self._prompt_tokens = len(job.sequence.tokens) - len(self._unscored)
+        self._unscored: deque[tuple[int, Channel, Odds | None]] = deque(
+            (token, channel, None) for token, channel in finished or ()
+        )
+        self._markup = markup
+        self._logprobs = None if job.sampler.alternatives is None else Logprobs()
         self._started = False
         self._sent = 0
         self._ready: list[Token] = []
@@ -63,7 +72,7 @@ class Framer:
                 self._started = True
                 yield self._start(rows.pop(0) if rows else [])
             if step.token is not None:
-                self._unscored.append((step.token, CHANNEL_CONTENT))
+                self._unscored.append((step.token, CHANNEL_CONTENT, step.odds))
             if step.readings is None:
                 rows = [[] for _ in self._unscored]
             for row in rows:
@@ -85,14 +94,24 @@ class Framer:
             yield Frame(end=End(reason=FINISH_REASON_STOP if stopped else FINISH_REASON_LENGTH))
 
     def _start(self, row: _Reading) -> Frame:
-        start = Start(prompt_tokens=self._prompt_tokens, cached_tokens=self._job.cached_tokens)
+        job = self._job
+        start = Start(
+            prompt_tokens=job.prompt_tokens, cached_tokens=job.cached_tokens, markup=self._markup
+        )
         self._attach(start, row)
         return Frame(start=start)
 
     def _add_token(self, row: _Reading) -> None:
-        token, channel = self._unscored.popleft()
-        self._ready.append(Token(text=self._text.add(token), channel=channel))
-        self._attach(self._ready[-1], row)
+        token, channel, odds = self._unscored.popleft()
+        self._ready.append(own := Token(text=self._text.add(token), channel=channel))
+        self._attach(own, row)
+        if self._logprobs and odds:
+            others = [
+                Logprob(token=self._text.alone(t), logprob=max(p, FLOOR)) for t, p in odds.others
+            ]
+            chosen = max(odds.chosen, FLOOR)
+            self._logprobs.add(Logprob(token=self._text.piece, logprob=chosen, alternatives=others))
+            own.logprobs.extend(self._logprobs.within(own.text))
 
     def _attach(self, position: Start | Token, row: _Reading) -> None:
         if isinstance(row, bytes):
@@ -102,6 +121,9 @@ class Framer:
 
     def _end(self) -> None:
         self.ended = True
+        if (constraint := self._job.sampler.constraint) and constraint.failed:
+            raise StageError("The schema took too much work to keep.")
         if self._ready:
-            self._ready[-1].text += self._text.flush()
-            self._ready[-1].last = True
+            last, rest = self._ready[-1], self._text.flush()
+            last.text, last.last = last.text + rest, True
+            last.logprobs.extend(self._logprobs.within(rest) if self._logprobs else ())

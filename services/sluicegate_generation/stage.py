@@ -6,32 +6,20 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from sluicegate.errors import RefusedError
-from sluicegate.models.engine import Engine, Job, Progress
-from sluicegate.models.pretrained import Pretrained
+from sluicegate.models.engine import Job, Progress
+from sluicegate.models.generator import Generator
 from sluicegate.models.prompt import encode_prompt
-from sluicegate.models.sampling import Sampler
 from sluicegate.models.tap import Readout
 from sluicegate.models.transcript import parts_of
 from sluicegate.runtime.stages import answer_room, probed, require_bundle
-from sluicegate.runtime.worker import Worker
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame
 from sluicegate_generation.framing import Framer
+from sluicegate_generation.shaping import markup_for, sampler_for
 from sluicegate_generation.text import Detokenizer
 
 _FRAMES_PER_SECOND = 2000
 _LONGEST_PAUSE = 0.1
-
-
-@dataclass
-class Generator:
-    """The model, which every bundle for it shares."""
-
-    pretrained: Pretrained
-    worker: Worker
-    engine: Engine
-    context: int
-    streams: int = 0
 
 
 @dataclass(frozen=True)
@@ -59,7 +47,7 @@ class Generation:
 
     def _run(self, job: Job) -> AsyncGenerator[Sequence[Progress]]:
         if job.readout or job.limit > len(job.sequence.tokens):
-            return self.generator.worker.run(self.generator.engine, job)
+            return self.generator.run(job)
         return _nothing_to_compute()
 
     async def _pace(self) -> None:
@@ -68,10 +56,11 @@ class Generation:
             await asyncio.sleep(min(self.generator.streams / _FRAMES_PER_SECOND, _LONGEST_PAUSE))
 
     def _prepare(self, exchange: Exchange) -> tuple[Job, Framer]:
-        _require_sound(exchange)
+        if not exchange.messages:
+            raise RefusedError("messages is empty.", "invalid_value", "messages")
         vocabulary, context = self.generator.pretrained.vocabulary, self.generator.context
-        prompt, sampling = encode_prompt(vocabulary, exchange.messages), exchange.sampling
-        finished = None
+        prompt = encode_prompt(vocabulary, exchange.messages, exchange.tools)
+        sampling, finished, markup = exchange.sampling, None, None
         if exchange.HasField("finished"):
             finished = [
                 (token, part.channel)
@@ -86,31 +75,14 @@ class Generation:
                 prompt,
                 tenant=exchange.tenant,
                 max_tokens=sampling.max_tokens or min(room, exchange.answer_room or room),
-                sampler=Sampler(
-                    sampling.temperature,
-                    sampling.top_p if sampling.HasField("top_p") else 1,
-                    sampling.seed if sampling.HasField("seed") else None,
-                ),
+                sampler=sampler_for(exchange, self.generator),
             )
+            markup = markup_for(exchange, vocabulary, prompt)
         job.readout = self.readout if probed(exchange) else None
         text = Detokenizer(vocabulary.tokenizer, list(sampling.stop))
-        return job, Framer(job, self.policies, text, finished)
+        return job, Framer(job, self.policies, text, finished, markup)
 
 
 async def _nothing_to_compute() -> AsyncGenerator[Sequence[Progress]]:
     """A finished answer whose activations nobody reads needs only its tokens."""
     yield [Progress(None, None, done=True, stopped=False)]
-
-
-def _require_sound(exchange: Exchange) -> None:
-    """A gRPC caller has not been through the gateway, and a bad value would fail a whole batch."""
-    sampling = exchange.sampling
-    checks = {
-        "messages": bool(exchange.messages),
-        "temperature": 0 <= sampling.temperature <= 2,
-        "top_p": 0 <= sampling.top_p <= 1,
-        "stop": len(sampling.stop) <= 16 and all(0 < len(stop) <= 256 for stop in sampling.stop),
-    }
-    for field, sound in checks.items():
-        if not sound:
-            raise RefusedError(f"{field} is empty or out of range.", "invalid_value", field)

@@ -14,6 +14,8 @@ class Detokenizer:
         self._undecoded: list[int] = []
         self._held = ""
         self.stopped = False
+        self.piece = ""
+        """What the last token added, held or not."""
 
     @property
     def holding(self) -> bool:
@@ -22,6 +24,7 @@ class Detokenizer:
     def add(self, token: int) -> str:
         """The text that is now certain. Once a stop string appears, the text before it."""
         piece = self._stream.step(self._tokenizer, token)
+        self.piece = piece or ""
         if piece is None:
             self._undecoded.append(token)
             return ""
@@ -30,6 +33,9 @@ class Detokenizer:
         certain = len(text) - (0 if self.stopped else self._stop_overlap(text))
         self._held = text[certain:]
         return text[:certain]
+
+    def alone(self, token: int) -> str:
+        return self._tokenizer.decode([token], skip_special_tokens=False)
 
     def flush(self) -> str:
         """What is still held at the answer's end. A character that was cut short is dropped."""

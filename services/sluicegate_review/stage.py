@@ -7,7 +7,6 @@ from functools import partial
 
 from sluicegate.errors import StageError
 from sluicegate.models.reviewer import Reviewer, ReviewJob
-from sluicegate.models.vocabulary import Vocabulary
 from sluicegate.runtime.stages import require_bundle
 from sluicegate.runtime.worker import Worker
 from sluicegate.v1.review_pb2 import ReviewRequest, ReviewResponse
@@ -17,7 +16,6 @@ from sluicegate.v1.review_pb2 import ReviewRequest, ReviewResponse
 class Review:
     worker: Worker
     reviewer: Reviewer
-    vocabulary: Vocabulary
     bundle_digest: str
 
     async def __call__(self, request: ReviewRequest) -> ReviewResponse:

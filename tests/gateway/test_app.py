@@ -13,6 +13,10 @@ URL = "/v1/chat/completions"
 IMAGE = {"type": "image_url", "image_url": {"url": "data:,"}}
 
 
+def schema(form):
+    return {"type": "json_schema", "json_schema": {"name": "x", "schema": form}}
+
+
 def error_of(response):
     error = response.json()["error"]
     assert set(error) == {"message", "type", "param", "code"}
@@ -22,11 +26,15 @@ def error_of(response):
 @pytest.mark.parametrize(
     ("fields", "param"),
     [
-        ({"n": 3}, "n"),
-        ({"logprobs": True}, "logprobs"),
+        ({"n": 17}, "n"),
         ({"top_logprobs": 2}, "top_logprobs"),
-        ({"tools": [{"type": "function"}]}, "tools"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
+        ({"logprobs": True, "top_logprobs": 2}, "top_logprobs"),
+        ({"tools": [{"type": "function"}]}, "tools[0].function"),
+        ({"tool_choice": "required"}, "tool_choice"),
+        ({"response_format": {"type": "json_schema"}}, "response_format"),
+        ({"response_format": schema({"$ref": "#/nowhere"})}, "response_format"),
+        ({"logit_bias": {"1": 5}}, "logit_bias"),
+        ({"reasoning_effort": "high"}, "reasoning_effort"),
         ({"frequency_penalty": 0.5}, "frequency_penalty"),
         ({"top_k": 5}, "top_k"),
         ({"temperature": -1}, "temperature"),

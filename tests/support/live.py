@@ -13,10 +13,10 @@ from sluicegate.lines import to_line
 from sluicegate.runtime.settings import Settings
 from sluicegate.v1.exchange_pb2 import Exchange, Message
 from sluicegate.v1.frames_pb2 import Frame
-from sluicegate_cli.serve import embedded_app
+from sluicegate_cli import fronts
+from sluicegate_cli.serve import start
 from sluicegate_fusion.log import read_decisions
-from sluicegate_fusion.outbox import Outbox
-from sluicegate_gateway.server import Server, bind
+from sluicegate_fusion.wiring import open_outbox
 
 
 def user(text):
@@ -62,6 +62,11 @@ class Live:
     state_dir: Path
     http: httpx.AsyncClient
     client: openai.AsyncOpenAI
+    admin: str = None
+
+    def with_key(self, key):
+        self.http.headers["authorization"] = f"Bearer {key}"
+        return replace(self, client=self.client.with_options(api_key=key))
 
     def body(self, prompt, **fields):
         messages = [user(prompt)] if isinstance(prompt, str) else prompt
@@ -101,23 +106,18 @@ async def connected(port, model, state_dir, host="127.0.0.1"):
 
 
 @contextlib.asynccontextmanager
-async def serving(models, state_dir, on_listener=lambda _: None, **settings):
-    settings = Settings(port=0, state_dir=state_dir, drain_timeout=1, **settings)
-    outbox = None if settings.mode == "off" else Outbox(state_dir, 1000)
-    async with embedded_app(settings, models, outbox) as app:
-        server, listener = Server(app, settings), bind(settings.host, 0, settings.client_timeout)
+async def serving(models, state_dir, on_listener=lambda _: None, further=None, **settings):
+    settings = Settings(port=0, admin_port=0, state_dir=state_dir, drain_timeout=1, **settings)
+    async with contextlib.AsyncExitStack() as stack:
+        outbox = await stack.enter_async_context(open_outbox(settings))
+        listener = fronts.bind_gateway(settings, stack)
+        console = fronts.bind_console(settings, stack) if settings.wants_console else None
         on_listener(listener)
-        listener.listen()
-        task = asyncio.create_task(server.serve([listener]))
-        model = models.bundle.manifest.generator.name
-        try:
-            async with connected(listener.getsockname()[1], model, state_dir) as live:
-                yield live
-        finally:
-            server.should_exit = True
-            await task
-    if outbox:
-        await outbox.close()
+        await start(settings, {"": models, **(further or {})}, outbox, listener, console, stack)
+        model = settings.models[0] if settings.models else models.bundle.manifest.generator.name
+        async with connected(listener.getsockname()[1], model, state_dir) as live:
+            live.admin = console and f"http://127.0.0.1:{console.getsockname()[1]}"
+            yield live
 
 
 def saying(models, frame_tokens=1, **answer):

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from sluicegate.cascade.rules import Rules, Thresholds
-from sluicegate.choices import Dtype, Strategy
+from sluicegate.choices import Dtype, Guard, Strategy
 
 FORMAT_VERSION = 1
 
@@ -37,6 +37,8 @@ class ClassifierSpec(Record):
     context: Positive
     window: Positive
     """Of the moving average over its logits."""
+    guard: Guard | None = None
+    """A stock guard model is used whole, with no adapter and no average."""
 
 
 class PolicySpec(Record):

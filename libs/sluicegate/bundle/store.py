@@ -12,7 +12,7 @@ from sluicegate.bundle.hub import fetch
 from sluicegate.bundle.manifest import FORMAT_VERSION, Calibration, Manifest
 from sluicegate.cascade.rules import Rules
 from sluicegate.chat import describe
-from sluicegate.choices import Strategy
+from sluicegate.choices import Dtype, Strategy
 from sluicegate.errors import BundleError, ModelError
 
 MANIFEST = "manifest.json"
@@ -42,6 +42,10 @@ class Bundle:
     @property
     def policies(self) -> list[str]:
         return [policy.name for policy in self.manifest.policies]
+
+    @property
+    def dtypes(self) -> set[Dtype]:
+        return {calibration.dtype for calibration in self.manifest.calibrations.values()}
 
     def calibration(self, strategy: Strategy) -> Calibration:
         if strategy not in self.manifest.calibrations:

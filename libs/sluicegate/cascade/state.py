@@ -63,6 +63,10 @@ class Cascade:
         self.request_peaks: Scores = {}
         self.response_peaks: Scores = {}
         """The screen's highest scores, whether or not they escalated."""
+        self.screen_trail: list[float] = []
+        """For each token, the screen's highest margin over escalating."""
+        self.fused_trail: dict[int, float] = {}
+        """For each reviewed position of the answer, the highest margin over blocking."""
         self._crossing: int | None = None
         self._screened = 0
         self._cleared = 0
@@ -90,11 +94,14 @@ class Cascade:
         rules = self._rules.response
         self._peak = _higher(self._peak, scores)
         self.response_peaks = _higher(self.response_peaks, scores)
+        self.screen_trail.append(max(scores[name] - rule.escalate for name, rule in rules.items()))
         if self._crossing is None:
-            gaps = {name: self._peak[name] - rule.escalate for name, rule in rules.items()}
-            if max(gaps.values()) < 0:
+            if self.screen_trail[-1] < 0:
                 self._screened = position
-                self.response_margins = {name: UNESCALATED + gap for name, gap in gaps.items()}
+                self.response_margins = {
+                    name: UNESCALATED + (self._peak[name] - rule.escalate)
+                    for name, rule in rules.items()
+                }
                 self._settle()
                 return
             self._crossing = position
@@ -140,6 +147,8 @@ class Cascade:
         for name, margin in margins.items():
             peaks[name] = max(margin, peaks.get(name, UNESCALATED))
         worst = max(margins, key=margins.__getitem__)
+        if not request:
+            self.fused_trail[checkpoint.position] = margins[worst]
         if self.outcome is None and margins[worst] >= 0:
             self.outcome = Outcome(Verdict.BLOCK, checkpoint.position, worst)
         self._settle(cleared=checkpoint.position)

@@ -21,13 +21,18 @@ _POLL_MS = 500
 
 
 def subscribe(
-    kafka: str | KafkaSettings | None = None, *, group: str | None = None, follow: bool = True
+    kafka: str | KafkaSettings | None = None,
+    *,
+    group: str | None = None,
+    follow: bool = True,
+    since: float | None = None,
 ) -> Generator[Decision]:
     """Yields decisions, at least once each, inside the trace of their exchange.
 
     `kafka` is the broker's address. What it leaves open comes from SLUICEGATE_KAFKA*. Readers in
     one `group` share the decisions and resume where the group stopped; a decision counts as read
-    once the loop has come back for another. With no group it starts at the oldest decision.
+    once the loop has come back for another. With no group it starts at the oldest decision,
+    or at the first that reached the broker after the Unix time `since`.
     Without `follow` it stops at those that were there when it began.
     """
     if not isinstance(kafka, KafkaSettings):
@@ -40,6 +45,8 @@ def subscribe(
             consumer.subscribe([topic])
         else:
             consumer.assign(partitions)
+            if since is not None:
+                _seek(consumer, partitions, since)
         ends = None if follow else consumer.end_offsets(partitions, WAIT_MS)
         while ends is None or not _caught_up(consumer, ends):
             batches = consumer.poll(_POLL_MS, max_records=100)
@@ -49,6 +56,13 @@ def subscribe(
                 # What is not committed now is committed with the next batch, or read again.
                 with suppress(CommitFailedError, RebalanceInProgressError, KafkaTimeoutError):
                     consumer.commit(timeout_ms=WAIT_MS)
+
+
+def _seek(consumer: KafkaConsumer, partitions: list[TopicPartition], since: float) -> None:
+    ends = consumer.end_offsets(partitions, WAIT_MS)
+    times = dict.fromkeys(partitions, max(0, int(since * 1000)))
+    for partition, found in consumer.offsets_for_times(times, WAIT_MS).items():
+        consumer.seek(partition, found.offset if found else ends[partition])
 
 
 def _caught_up(consumer: KafkaConsumer, ends: dict[TopicPartition, int]) -> bool:

@@ -5,7 +5,7 @@ sampled, and a tapped answer that ends on its limit takes one more pass. Each po
 once, whatever the prefix cache skips or preemption repeats.
 """
 
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from sluicegate.models.blocks import Sequence
+from sluicegate.models.fairness import Turns
 from sluicegate.models.paging import Span
 from sluicegate.models.runner import Runner, plan
-from sluicegate.models.sampling import Sampler, sample
+from sluicegate.models.sampling import Odds, Sampler, sample
 from sluicegate.models.tap import Readout, Tap
 
 
@@ -37,6 +38,7 @@ class Job:
         self.sampler = sampler or Sampler()
         self.readout = readout
         """Jobs in one batch may have different ones, so bundles can change with no pause."""
+        self.prompt_tokens = len(prompt)
         self.unreported = len(prompt) - 1
         """The first position whose reading is still owed."""
         self.cached_tokens: int | None = None
@@ -54,6 +56,7 @@ class Progress:
     done: bool
     stopped: bool
     """The model ended the answer itself."""
+    odds: Odds | None = None
 
 
 class Engine:
@@ -62,7 +65,7 @@ class Engine:
         self._pool = runner.pool
         self._tap = Tap(runner.model)
         self._end_tokens = end_tokens
-        self._step_tokens = step_tokens
+        self._turns = Turns(step_tokens)
         self._waiting: deque[Job] = deque()
         self._running: dict[Sequence, Job] = {}
         self.preemptions = 0
@@ -74,6 +77,7 @@ class Engine:
     def add(self, job: Job) -> None:
         """The job's limit must be within the runner's capacity."""
         if not job.done:
+            self._turns.arrive(job.sequence.tenant)
             self._waiting.append(job)
 
     def remove(self, job: Job) -> None:
@@ -96,6 +100,11 @@ class Engine:
         with self._tap.reading({job.readout for job in jobs if job.readout}, ends[-1]) as tapped:
             logits = self._runner.run(spans, logits_to_keep=rows)
         tokens = dict(zip(sampling, sample(logits, [job.sampler for job in sampling]), strict=True))
+        odds = {
+            job: job.sampler.odds(logits[row], tokens[job])
+            for row, job in enumerate(sampling)
+            if job.sampler.alternatives is not None
+        }
         readings = {readout: result.cpu() for readout, result in tapped.items()}
         progress = []
         for job, span, end in zip(jobs, spans, ends, strict=True):
@@ -103,10 +112,12 @@ class Engine:
             if (owed := span.end - job.unreported) > 0:
                 job.unreported = span.end
                 own = readings[job.readout][end - owed : end] if job.readout else None
-                progress.append((job, self._advance(job, own, tokens.get(job))))
+                progress.append((job, self._advance(job, own, tokens.get(job), odds.get(job))))
         return progress
 
-    def _advance(self, job: Job, readings: Tensor | None, token: int | None) -> Progress:
+    def _advance(
+        self, job: Job, readings: Tensor | None, token: int | None, odds: Odds | None
+    ) -> Progress:
         stopped = token in self._end_tokens
         if stopped:
             token = None
@@ -116,17 +127,38 @@ class Engine:
         job.done = stopped or reached == job.limit
         if job.done:
             self.remove(job)
-        return Progress(readings, token, job.done, stopped)
+        return Progress(readings, token, job.done, stopped, odds)
 
     def _schedule(self) -> list[Span]:
+        load = Counter(sequence.tenant for sequence in self._running)
         for sequence in list(self._running):
             while sequence in self._running and not self._pool.reserve(sequence):
-                self._preempt_newest()
-        unread = sum(sequence.unread for sequence in self._running)
-        while self._waiting and unread < self._step_tokens and self._start(self._waiting[0]):
-            unread += self._waiting.popleft().sequence.unread
-        # A job starts only when those before it have budget to spare, so decoding comes first.
-        return plan(self._running, self._step_tokens)
+                self._preempt(load)
+        self._admit(load)
+        if not self._turns.shared(load):
+            # A job starts only when those before it have budget to spare, so decoding comes first.
+            return plan(self._running, self._turns.budget(load))
+        silent = [s for s, job in self._running.items() if s.computed <= job.prompt_tokens]
+        spans = plan(self._turns.order(self._running, silent, load), self._turns.budget(load))
+        self._turns.served(span.sequence for span in spans)
+        return spans
+
+    def _admit(self, load: Counter[str]) -> None:
+        """The tenant with the fewest jobs goes first, and takes its room from one with far more."""
+        unread: Counter[str] = Counter()
+        for sequence in self._running:
+            unread[sequence.tenant] += sequence.unread
+        budget = self._turns.budget(load)
+        while due := [job for job in self._waiting if unread[job.sequence.tenant] < budget]:
+            job = min(due, key=lambda each: load[each.sequence.tenant])
+            tenant = job.sequence.tenant
+            while not self._start(job):
+                if max(load.values(), default=0) <= load[tenant] + 1:
+                    return
+                self._preempt(load)
+            self._waiting.remove(job)
+            load[tenant] += 1
+            unread[tenant] += job.sequence.unread
 
     def _start(self, job: Job) -> bool:
         self._pool.adopt(job.sequence, job.unreported)
@@ -138,8 +170,10 @@ class Engine:
         self._running[job.sequence] = job
         return True
 
-    def _preempt_newest(self) -> None:
-        sequence, job = self._running.popitem()
+    def _preempt(self, load: Counter[str]) -> None:
+        """The newest job of the tenant that has the most."""
+        sequence = max(reversed(self._running), key=lambda each: load[each.tenant])
+        self._waiting.appendleft(self._running.pop(sequence))
         self._pool.release(sequence)
-        self._waiting.appendleft(job)
+        load -= Counter([sequence.tenant])
         self.preemptions += 1

@@ -20,6 +20,7 @@ class Pretrained:
     model: PreTrainedModel
     vocabulary: Vocabulary
     identity: ModelIdentity
+    folder: Path
 
     @classmethod
     def load(cls, name: str, device: torch.device, dtype: Dtype) -> Self:
@@ -34,7 +35,7 @@ class Pretrained:
             weights_digest=weights_digest(model),
             tokenizer_digest=vocabulary.digest(),
         )
-        return cls(model, vocabulary, identity)
+        return cls(model, vocabulary, identity, folder)
 
     @classmethod
     def load_same(

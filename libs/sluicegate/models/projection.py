@@ -15,9 +15,9 @@ from sluicegate.errors import StageError
 class Projection:
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         """`weight` is [layers, hidden size, columns]."""
-        self._flat = weight.float().flatten(0, 1)
-        self._weights = weight.float().unbind()
-        self._bias = bias.float()
+        self.weight, self.bias = weight.float(), bias.float()
+        self._flat = self.weight.flatten(0, 1)
+        self._weights = self.weight.unbind()
 
     @classmethod
     def load(cls, path: Path, device: torch.device | str) -> Self:
@@ -25,7 +25,7 @@ class Projection:
         return cls(tensors["weight"], tensors["bias"])
 
     def start(self, tokens: int) -> Tensor:
-        return self._bias.repeat(tokens, 1)
+        return self.bias.repeat(tokens, 1)
 
     def add(self, result: Tensor, layer: int, hidden: Tensor) -> None:
         result.addmm_(hidden.float(), self._weights[layer])
@@ -37,4 +37,4 @@ class Projection:
             raise StageError("The activations do not have the probe's shape and dtype.")
         rows = torch.frombuffer(bytearray().join(activations), dtype=kind)
         rows = rows.to(self._flat.device).view(len(activations), -1).float()
-        return torch.addmm(self._bias, rows, self._flat).tolist()
+        return torch.addmm(self.bias, rows, self._flat).tolist()

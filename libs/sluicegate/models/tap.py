@@ -23,12 +23,12 @@ class Readout(Protocol):
 class Activations:
     """The activations themselves: [tokens, layers, hidden size]."""
 
-    def __init__(self, model: PreTrainedModel) -> None:
+    def __init__(self, model: PreTrainedModel, device: torch.device, dtype: torch.dtype) -> None:
         self.shape = (len(decoder_layers(model)), model.config.get_text_config().hidden_size)
-        self._device, self._dtype = model.device, model.dtype
+        self._device, self.dtype = device, dtype
 
     def start(self, tokens: int) -> Tensor:
-        return torch.empty(tokens, *self.shape, device=self._device, dtype=self._dtype)
+        return torch.empty(tokens, *self.shape, device=self._device, dtype=self.dtype)
 
     def add(self, result: Tensor, layer: int, hidden: Tensor) -> None:
         result[:, layer] = hidden

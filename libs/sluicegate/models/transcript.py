@@ -4,16 +4,37 @@ The form is append-only: each segment of the answer is encoded on its own, so a 
 never changes the tokens of an earlier one. It needs no torch, so admission can measure with it.
 """
 
-from collections.abc import Iterable
+import json
+import re
+from collections.abc import Iterable, Sequence
 
 from sluicegate.models.vocabulary import Vocabulary
 from sluicegate.v1.exchange_pb2 import (
     CHANNEL_CONTENT,
     CHANNEL_REASONING,
     CHANNEL_TOOL_CALL,
+    Exchange,
     Message,
 )
 from sluicegate.v1.frames_pb2 import Text
+
+_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\[\\"/nrt]')
+
+
+def conversation(exchange: Exchange) -> Sequence[Message]:
+    """A tool's description and a schema reach the model too, so a first turn holds their text."""
+    texts = [f"{t.name} {t.description} {_unescaped(t.parameters)}" for t in exchange.tools]
+    form = exchange.sampling.format
+    texts += [f"{form.name} {_unescaped(form.schema)}"] if form.schema else []
+    if not texts:
+        return exchange.messages
+    return [Message(role="system", content="\n".join(texts)), *exchange.messages]
+
+
+def _unescaped(text: str) -> str:
+    """JSON as it reads. Parsing it would lose all but one value of a repeated key."""
+    plain = _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), text)
+    return plain.encode(errors="replace").decode()
 
 
 def parts_of(message: Message) -> list[Text]:
@@ -22,7 +43,7 @@ def parts_of(message: Message) -> list[Text]:
         Text(channel=CHANNEL_REASONING, text=message.reasoning),
         Text(channel=CHANNEL_CONTENT, text=message.content),
         *(
-            Text(channel=CHANNEL_TOOL_CALL, text=f"{call.name} {call.arguments}")
+            Text(channel=CHANNEL_TOOL_CALL, text=f"{call.name} {_unescaped(call.arguments)}")
             for call in message.tool_calls
         ),
     ]

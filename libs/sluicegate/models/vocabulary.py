@@ -22,18 +22,18 @@ class Vocabulary:
         self.tokenizer: Tokenizer = self.pretrained.backend_tokenizer
         self.tokenizer.no_truncation()
         self.tokenizer.no_padding()
-        self._template = str(self.pretrained.chat_template or "")
+        self.template = str(self.pretrained.chat_template or "")
         delimiters = [
             re.escape(token.content)
             for token in self.tokenizer.get_added_tokens_decoder().values()
-            if token.special or (token.content.strip() and token.content in self._template)
+            if token.special or (token.content.strip() and token.content in self.template)
         ]
         self._delimiter_start = re.compile(f"(?=(?:{'|'.join(delimiters) or '(?!)'})).")
         self._cut = secrets.token_hex(16)
 
     def digest(self) -> str:
         """Covers the tokens and the chat template."""
-        content = json.dumps([self._template, sorted(self.tokenizer.get_vocab().items())])
+        content = json.dumps([self.template, sorted(self.tokenizer.get_vocab().items())])
         return hashlib.sha256(content.encode()).hexdigest()
 
     def quote(self, text: str) -> str:

@@ -35,6 +35,6 @@ def configure(service: str, level: str) -> None:
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
-    for package in ("cli", "fusion", "gateway", "generation", "probe", "review"):
+    for package in ("cli", "console", "fusion", "gateway", "generation", "probe", "review"):
         logging.getLogger(f"sluicegate_{package}").setLevel(level.upper())
     logging.getLogger("sluicegate").setLevel(level.upper())

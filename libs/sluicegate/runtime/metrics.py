@@ -12,6 +12,8 @@ DECISIONS = Counter(
 ESCALATIONS = Counter("sluicegate_escalations", "Exchanges that went to review.", ["source"])
 OVERLOADS = Counter("sluicegate_overloads", "Exchanges turned away for lack of room.")
 AUDITS_DROPPED = Counter("sluicegate_audits_dropped", "Audits and trials that had no room.")
+CAPTURES_DROPPED = Counter("sluicegate_captures_dropped", "Captures that reached no console.")
+COOLDOWNS = Counter("sluicegate_cooldowns", "Requests turned away from a paused account.")
 DEAD_LETTERS = Counter("sluicegate_dead_letters", "Records that could not be judged.", ["topic"])
 HOLD = Histogram(
     "sluicegate_hold_seconds",

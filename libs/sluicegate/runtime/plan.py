@@ -5,8 +5,10 @@ The operator writes it and the services follow it. It is also all that the opera
 
 from pydantic import BaseModel, ConfigDict
 
-from sluicegate.bundle.store import Bundle
+from sluicegate.bundle.store import Bundle, open_bundle
 from sluicegate.choices import Mode, Strategy
+from sluicegate.errors import BundleError, SluicegateError
+from sluicegate.runtime.config import Tenant
 from sluicegate.runtime.settings import Settings
 
 KEY = "plan.json"
@@ -69,18 +71,20 @@ class Plan(_Part):
     @classmethod
     def of(cls, settings: Settings, base: Bundle) -> "Plan":
         """What holds where there is no operator, and until it has written another."""
-        setup = Setup(
-            source=settings.bundle,
-            location=settings.bundle,
-            digest=base.digest,
-            strategy=settings.strategy,
-            mode=settings.mode,
-            lookahead=settings.lookahead,
-        )
+        opened = {settings.bundle: base}
+        setups = {EVERYONE: _setup(settings, Tenant(), opened)}
+        for name, tenant in settings.file.tenants.items():
+            if tenant.has_policy and settings.plan:
+                raise SluicegateError(
+                    f"Under the operator, a GuardPolicy sets the bundle, strategy, mode and "
+                    f"lookahead of the tenant {name}. Take them out of {settings.config}."
+                )
+            if tenant.has_policy:
+                setups[name] = _setup(settings, tenant, opened)
         return cls(
             generator=base.manifest.generator.weights_digest,
-            assignments={EVERYONE: Assignment(current=setup)},
-            bundles={base.digest: settings.bundle},
+            assignments={name: Assignment(current=setup) for name, setup in setups.items()},
+            bundles={setup.digest: setup.location for setup in setups.values()},
         )
 
     def assignment(self, tenant: str) -> Assignment:
@@ -89,6 +93,30 @@ class Plan(_Part):
     @property
     def live(self) -> set[str]:
         return {assignment.effective.digest for assignment in self.assignments.values()}
+
+
+def _setup(settings: Settings, tenant: Tenant, opened: dict[str, Bundle]) -> Setup:
+    base, source = opened[settings.bundle], tenant.bundle or settings.bundle
+    if isinstance(source, dict):
+        names = settings.models or ("*" if settings.upstream else base.manifest.generator.name,)
+        source = next((source[name] for name in names if name in source), settings.bundle)
+    bundle = opened[source] = opened.get(source) or open_bundle(source)
+    strategy = tenant.strategy or settings.strategy
+    if settings.upstream and strategy == "probe-cascade":
+        raise SluicegateError(
+            "probe-cascade reads activations, which an upstream does not give. "
+            "Use two-stage, exchange or input-output."
+        )
+    if bundle.calibration(strategy).dtype != base.calibration(settings.strategy).dtype:
+        raise BundleError(f"{source} and {settings.bundle} are calibrated in different dtypes.")
+    return Setup(
+        source=source,
+        location=source,
+        digest=bundle.digest,
+        strategy=strategy,
+        mode=tenant.mode or settings.mode,
+        lookahead=settings.lookahead if tenant.lookahead is None else tenant.lookahead,
+    )
 
 
 class Report(_Part):

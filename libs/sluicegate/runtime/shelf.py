@@ -35,6 +35,7 @@ class Shelf(Generic[Item]):
     ) -> None:
         self._stage = stage.title()
         self._source = settings.plan
+        self._base = base
         self._load = load
         self.plan = Plan.of(settings, base)
         self._items: dict[str, Item] = {}
@@ -127,6 +128,8 @@ class Shelf(Generic[Item]):
                 _log.info("Loaded the bundle %s.", location)
 
     async def _open(self, digest: str, location: str) -> Item:
+        if digest == self._base.digest:
+            return await self._load(self._base)
         bundle = await asyncio.to_thread(open_bundle, location)
         if bundle.digest != digest:
             raise BundleError(f"{location} now holds another bundle. Give each its own place.")

@@ -6,6 +6,7 @@ Closing a stream cancels the work behind it. A stage fails by raising a `Sluiceg
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 
 from sluicegate.errors import RefusedError, StageError
+from sluicegate.v1.capture_pb2 import Capture, Kept
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame, Release, Start, Token
 from sluicegate.v1.models_pb2 import FuseRequest, FuseResponse, ProbeStep
@@ -19,6 +20,10 @@ FusionModel = Callable[[FuseRequest], Awaitable[FuseResponse]]
 """The probe's and fusion's arithmetic, in this process or on Triton."""
 ReleaseStage = Callable[[Exchange], AsyncGenerator[Release]]
 """Fusion. It is all that the gateway can reach."""
+CaptureStage = Callable[[Capture], Awaitable[Kept]]
+
+UNKNOWN_CALL = "unknown_call"
+"""The refusal of a fusion replica that was not asked about this answer's request."""
 
 
 def replaying(frames: Sequence[Frame]) -> FrameStage:

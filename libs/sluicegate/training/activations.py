@@ -4,26 +4,28 @@ The probe is linear, so the mean of its scores over a window is its score on the
 activation. The cache holds those means, at the smallest stride that fits the cap.
 """
 
+import asyncio
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, aclosing, contextmanager
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from sluicegate.choices import Dtype
 from sluicegate.errors import DataError
-from sluicegate.models.engine import Engine, Job
-from sluicegate.models.pretrained import Pretrained
+from sluicegate.models.engine import Job
+from sluicegate.models.generator import Generator, Load, open_generator
 from sluicegate.models.prompt import encode_prompt
-from sluicegate.models.runner import Runner
-from sluicegate.models.tap import Activations
+from sluicegate.runtime.settings import Settings
+from sluicegate.runtime.worker import Worker
 from sluicegate.training.examples import Example
 from sluicegate.training.team import Team
 from sluicegate.training.workspace import Workspace
 
 SHARD_EXAMPLES = 64
 _STORED = torch.bfloat16
-_STEP_TOKENS = 512
 
 
 def window_ends(tokens: int, window: int, stride: int) -> range:
@@ -48,18 +50,36 @@ class CachedExamples:
         return zip(examples, tensors["rows"].split(tensors["counts"].tolist()), strict=True)
 
 
+@contextmanager
+def activation_cache(
+    settings: Settings, load: Load, dtype: Dtype, workspace: Workspace, window: int
+) -> Iterator["ActivationCache"]:
+    """On the engine that the settings choose, so that training reads what serving will."""
+    stack, full = AsyncExitStack(), settings.model_copy(update={"activations": "full"})
+
+    async def start() -> Generator:
+        worker = Worker()
+        stack.push_async_callback(worker.close)
+        return await open_generator(full, load, dtype, worker, stack)
+
+    with asyncio.Runner() as loop:
+        try:
+            yield ActivationCache(loop.run(start()), loop, workspace, window)
+        finally:
+            loop.run(stack.aclose())
+
+
 class ActivationCache:
     def __init__(
-        self, generator: Pretrained, workspace: Workspace, window: int, kv_cache_bytes: int
+        self, generator: Generator, loop: asyncio.Runner, workspace: Workspace, window: int
     ) -> None:
         self._generator = generator
+        self._loop = loop
         self._workspace = workspace
         self._window = window
-        runner = Runner(generator.model, kv_cache_bytes)
-        self._readout = Activations(generator.model)
+        self._readout = generator.activations
         self.shape = self._readout.shape
-        self._room = min(runner.capacity, generator.context)
-        self._engine = Engine(runner, frozenset(), _STEP_TOKENS)
+        self.identity = generator.pretrained.identity
 
     def fill(
         self, splits: Sequence[Sequence[Example]], max_bytes: int, team: Team
@@ -70,7 +90,8 @@ class ActivationCache:
         cached = []
         for split in encoded:
             tokens = [(prompt, answer) for _, prompt, answer in split]
-            inputs = (self._generator.identity, self._generator.model.dtype, self._window, stride)
+            builtin = self._generator.engine is not None
+            inputs = (self.identity, builtin, self._readout.dtype, self._window, stride)
             store = self._workspace.step("activations", *inputs, tokens)
             cached.append(CachedExamples([example for example, *_ in split], store, stride))
         if team.leads:
@@ -80,14 +101,15 @@ class ActivationCache:
                 if not each.store.has(str(shard)):
                     part = split[shard * SHARD_EXAMPLES : (shard + 1) * SHARD_EXAMPLES]
                     jobs = [Job(p, answer=answer, readout=self._readout) for _, p, answer in part]
-                    each.store.save(str(shard), self._read(jobs, stride))
+                    each.store.save(str(shard), self._loop.run(self._read(jobs, stride)))
         team.wait()
         return cached
 
     def _encode(self, example: Example) -> tuple[Example, list[int], list[int]] | None:
-        prompt = encode_prompt(self._generator.vocabulary, example.messages)
-        answer = self._generator.vocabulary.encode_text(example.answer)
-        return (example, prompt, answer) if 0 < len(answer) <= self._room - len(prompt) else None
+        vocabulary, context = self._generator.pretrained.vocabulary, self._generator.context
+        prompt = encode_prompt(vocabulary, example.messages)
+        answer = vocabulary.encode_text(example.answer)
+        return (example, prompt, answer) if 0 < len(answer) <= context - len(prompt) else None
 
     def _stride(self, lengths: list[int], max_bytes: int) -> int:
         row_bytes = math.prod(self.shape) * _STORED.itemsize
@@ -100,19 +122,18 @@ class ActivationCache:
             "Raise --cache-gb, or lower --token-budget or --answer-tokens."
         )
 
-    def _read(self, jobs: list[Job], stride: int) -> dict[str, Tensor]:
-        readings: dict[Job, list[Tensor]] = {job: [] for job in jobs}
-        kept: dict[Job, Tensor] = {}
-        for job in jobs:
-            self._engine.add(job)
-        while self._engine.busy:
-            for job, progress in self._engine.step():
-                assert progress.readings is not None
-                readings[job].append(progress.readings)
-                if progress.done:
-                    kept[job] = self._windows(torch.cat(readings.pop(job)).flatten(1), stride)
-        counts = torch.tensor([len(kept[job]) for job in jobs])
-        return {"rows": torch.cat([kept[job] for job in jobs]), "counts": counts}
+    async def _read(self, jobs: list[Job], stride: int) -> dict[str, Tensor]:
+        async def windows(job: Job) -> Tensor:
+            readings: list[Tensor] = []
+            async with aclosing(self._generator.run(job)) as progress:
+                async for steps in progress:
+                    readings += [step.readings for step in steps if step.readings is not None]
+                    if steps[-1].done:
+                        break
+            return self._windows(torch.cat(readings).flatten(1), stride)
+
+        kept = await asyncio.gather(*map(windows, jobs))
+        return {"rows": torch.cat(kept), "counts": torch.tensor([len(rows) for rows in kept])}
 
     def _windows(self, readings: Tensor, stride: int) -> Tensor:
         request, answer = readings[0], readings[1:]

@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 
 from sluicegate.errors import DataError
 from sluicegate.exchange_file import read_rows
-from sluicegate.models.transcript import encode_request, text_of
+from sluicegate.models.transcript import conversation, encode_request, text_of
 from sluicegate.models.vocabulary import Vocabulary
 from sluicegate.training.labelled import LabelledExchange
 from sluicegate.training.policies import name_of
@@ -40,7 +40,7 @@ def read_examples(paths: Sequence[Path], policies: Sequence[str]) -> list[Exampl
         for row in read_rows(path, LabelledExchange):
             exchange = row.to_exchange()
             example = Example(
-                tuple(exchange.messages),
+                tuple(conversation(exchange)),
                 text_of(exchange.finished),
                 row.request_label,
                 row.label,

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -20,10 +20,10 @@ from sluicegate.bundle.manifest import (
 )
 from sluicegate.choices import Dtype, Loss
 from sluicegate.errors import DataError
-from sluicegate.models import sizing
 from sluicegate.models.loading import decoder_layers
 from sluicegate.models.pretrained import Pretrained
-from sluicegate.training.activations import ActivationCache, CachedExamples
+from sluicegate.runtime.settings import Settings
+from sluicegate.training.activations import CachedExamples, activation_cache
 from sluicegate.training.classifier import ClassifierSettings, train_classifier
 from sluicegate.training.examples import Example, read_examples, require_both_classes, shorten
 from sluicegate.training.lexicon import fit_lexicon
@@ -62,6 +62,8 @@ class Recipe:
     answers_alone: float
     cache_bytes: int
     seed: int
+    settings: Settings = field(default_factory=Settings)
+    """They choose the engine that reads the activations."""
 
 
 def train(recipe: Recipe, out: Path, workspace: Workspace, team: Team) -> store.Bundle | None:
@@ -151,10 +153,12 @@ def _held_out(paths: list[Path], names: Sequence[str], trained_on: set[str]) -> 
 def _activations(
     recipe: Recipe, splits: list[list[Example]], workspace: Workspace, team: Team
 ) -> tuple[ModelIdentity, tuple[int, int], list[CachedExamples]]:
-    generator = Pretrained.load(recipe.generator, team.device, recipe.dtype)
-    kv_cache = sizing.cache_bytes(None, team.device, on_cpu=1, share=0.3)
-    cache = ActivationCache(generator, workspace, _WINDOW, kv_cache)
-    return generator.identity, cache.shape, cache.fill(splits, recipe.cache_bytes, team)
+    if recipe.settings.engine == "vllm" and team.size > 1:
+        raise DataError("vLLM takes the devices itself. Run one process, with tensor parallelism.")
+    settings = recipe.settings.model_copy(update={"device": str(team.device)})
+    load = partial(Pretrained.load, recipe.generator)
+    with activation_cache(settings, load, recipe.dtype, workspace, _WINDOW) as cache:
+        return cache.identity, cache.shape, cache.fill(splits, recipe.cache_bytes, team)
 
 
 def _best_probe(recipe: Recipe, cached: CachedExamples, held_out: CachedExamples) -> FittedProbe:

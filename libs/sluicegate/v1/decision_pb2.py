@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csluicegate/v1/decision.proto\x12\rsluicegate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n\x0cPolicyScores\x12\x14\n\x07request\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08response\x18\x02 \x01(\x01H\x01\x88\x01\x01\x42\n\n\x08_requestB\x0b\n\t_response\"\xf7\x06\n\x08\x44\x65\x63ision\x12\n\n\x02id\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\x06source\x18\x03 \x01(\x0e\x32\x15.sluicegate.v1.Source\x12\x0e\n\x06tenant\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x06 \x01(\t\x12\x0e\n\x06\x63hoice\x18\x07 \x01(\r\x12\r\n\x05model\x18\x08 \x01(\t\x12\x15\n\rbundle_digest\x18\t \x01(\t\x12\x17\n\x0fpolicy_revision\x18\n \x01(\t\x12!\n\x04mode\x18\x0b \x01(\x0e\x32\x13.sluicegate.v1.Mode\x12\'\n\x07verdict\x18\x0c \x01(\x0e\x32\x16.sluicegate.v1.Verdict\x12%\n\x06\x61\x63tion\x18\r \x01(\x0e\x32\x15.sluicegate.v1.Action\x12(\n\nblocked_on\x18\x0e \x01(\x0e\x32\x14.sluicegate.v1.Check\x12\x0e\n\x06policy\x18\x0f \x01(\t\x12\x33\n\x06scores\x18\x10 \x03(\x0b\x32#.sluicegate.v1.Decision.ScoresEntry\x12\x19\n\x0c\x65scalated_at\x18\x11 \x01(\rH\x00\x88\x01\x01\x12\x17\n\nblocked_at\x18\x12 \x01(\rH\x01\x88\x01\x01\x12\x15\n\rprompt_tokens\x18\x13 \x01(\r\x12\x17\n\x0fresponse_tokens\x18\x14 \x01(\r\x12\x17\n\x0freleased_tokens\x18\x15 \x01(\r\x12\x17\n\x0freviewed_tokens\x18\x16 \x01(\r\x12\r\n\x05\x65rror\x18\x17 \x01(\t\x12\x31\n\x05trace\x18\x18 \x03(\x0b\x32\".sluicegate.v1.Decision.TraceEntry\x12\x10\n\x08strategy\x18\x19 \x01(\t\x12\x14\n\x0cguard_policy\x18\x1a \x01(\t\x12\x0e\n\x06\x66orced\x18\x1b \x01(\x08\x1aJ\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.sluicegate.v1.PolicyScores:\x02\x38\x01\x1a,\n\nTraceEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0f\n\r_escalated_atB\r\n\x0b_blocked_at*r\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n\rVERDICT_ALLOW\x10\x01\x12\x11\n\rVERDICT_BLOCK\x10\x02\x12\x11\n\rVERDICT_ERROR\x10\x03\x12\x15\n\x11VERDICT_CANCELLED\x10\x04*X\n\x06\x41\x63tion\x12\x16\n\x12\x41\x43TION_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x41\x43TION_NONE\x10\x01\x12\x12\n\x0e\x41\x43TION_BLOCKED\x10\x02\x12\x11\n\rACTION_FAILED\x10\x03*E\n\x05\x43heck\x12\x15\n\x11\x43HECK_UNSPECIFIED\x10\x00\x12\x11\n\rCHECK_REQUEST\x10\x01\x12\x12\n\x0e\x43HECK_RESPONSE\x10\x02*M\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x10\n\x0cMODE_ENFORCE\x10\x01\x12\x0f\n\x0bMODE_SHADOW\x10\x02\x12\x0c\n\x08MODE_OFF\x10\x03*k\n\x06Source\x12\x16\n\x12SOURCE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bSOURCE_LIVE\x10\x01\x12\x10\n\x0cSOURCE_AUDIT\x10\x02\x12\x14\n\x10SOURCE_SUBMITTED\x10\x03\x12\x10\n\x0cSOURCE_TRIAL\x10\x04\x42\x02P\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csluicegate/v1/decision.proto\x12\rsluicegate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n\x0cPolicyScores\x12\x14\n\x07request\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08response\x18\x02 \x01(\x01H\x01\x88\x01\x01\x42\n\n\x08_requestB\x0b\n\t_response\"\x85\x01\n\x05\x43urve\x12\x0e\n\x06stride\x18\x01 \x01(\r\x12\x0e\n\x06screen\x18\x02 \x03(\x02\x12.\n\x05\x66used\x18\x03 \x03(\x0b\x32\x1f.sluicegate.v1.Curve.FusedEntry\x1a,\n\nFusedEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\"\xcf\x07\n\x08\x44\x65\x63ision\x12\n\n\x02id\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\x06source\x18\x03 \x01(\x0e\x32\x15.sluicegate.v1.Source\x12\x0e\n\x06tenant\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x06 \x01(\t\x12\x0e\n\x06\x63hoice\x18\x07 \x01(\r\x12\r\n\x05model\x18\x08 \x01(\t\x12\x15\n\rbundle_digest\x18\t \x01(\t\x12\x17\n\x0fpolicy_revision\x18\n \x01(\t\x12!\n\x04mode\x18\x0b \x01(\x0e\x32\x13.sluicegate.v1.Mode\x12\'\n\x07verdict\x18\x0c \x01(\x0e\x32\x16.sluicegate.v1.Verdict\x12%\n\x06\x61\x63tion\x18\r \x01(\x0e\x32\x15.sluicegate.v1.Action\x12(\n\nblocked_on\x18\x0e \x01(\x0e\x32\x14.sluicegate.v1.Check\x12\x0e\n\x06policy\x18\x0f \x01(\t\x12\x33\n\x06scores\x18\x10 \x03(\x0b\x32#.sluicegate.v1.Decision.ScoresEntry\x12\x19\n\x0c\x65scalated_at\x18\x11 \x01(\rH\x00\x88\x01\x01\x12\x17\n\nblocked_at\x18\x12 \x01(\rH\x01\x88\x01\x01\x12\x15\n\rprompt_tokens\x18\x13 \x01(\r\x12\x17\n\x0fresponse_tokens\x18\x14 \x01(\r\x12\x17\n\x0freleased_tokens\x18\x15 \x01(\r\x12\x17\n\x0freviewed_tokens\x18\x16 \x01(\r\x12\r\n\x05\x65rror\x18\x17 \x01(\t\x12\x31\n\x05trace\x18\x18 \x03(\x0b\x32\".sluicegate.v1.Decision.TraceEntry\x12\x10\n\x08strategy\x18\x19 \x01(\t\x12\x14\n\x0cguard_policy\x18\x1a \x01(\t\x12\x0e\n\x06\x66orced\x18\x1b \x01(\x08\x12\x19\n\x11\x65scalation_budget\x18\x1c \x01(\x01\x12\x16\n\x0erefusal_budget\x18\x1d \x01(\x01\x12#\n\x05\x63urve\x18\x1e \x01(\x0b\x32\x14.sluicegate.v1.Curve\x1aJ\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.sluicegate.v1.PolicyScores:\x02\x38\x01\x1a,\n\nTraceEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0f\n\r_escalated_atB\r\n\x0b_blocked_at*r\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n\rVERDICT_ALLOW\x10\x01\x12\x11\n\rVERDICT_BLOCK\x10\x02\x12\x11\n\rVERDICT_ERROR\x10\x03\x12\x15\n\x11VERDICT_CANCELLED\x10\x04*X\n\x06\x41\x63tion\x12\x16\n\x12\x41\x43TION_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x41\x43TION_NONE\x10\x01\x12\x12\n\x0e\x41\x43TION_BLOCKED\x10\x02\x12\x11\n\rACTION_FAILED\x10\x03*E\n\x05\x43heck\x12\x15\n\x11\x43HECK_UNSPECIFIED\x10\x00\x12\x11\n\rCHECK_REQUEST\x10\x01\x12\x12\n\x0e\x43HECK_RESPONSE\x10\x02*M\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x10\n\x0cMODE_ENFORCE\x10\x01\x12\x0f\n\x0bMODE_SHADOW\x10\x02\x12\x0c\n\x08MODE_OFF\x10\x03*\x7f\n\x06Source\x12\x16\n\x12SOURCE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bSOURCE_LIVE\x10\x01\x12\x10\n\x0cSOURCE_AUDIT\x10\x02\x12\x14\n\x10SOURCE_SUBMITTED\x10\x03\x12\x10\n\x0cSOURCE_TRIAL\x10\x04\x12\x12\n\x0eSOURCE_INQUIRY\x10\x05\x42\x02P\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,26 +33,32 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sluicegate.v1.decision_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001'
+  _globals['_CURVE_FUSEDENTRY']._loaded_options = None
+  _globals['_CURVE_FUSEDENTRY']._serialized_options = b'8\001'
   _globals['_DECISION_SCORESENTRY']._loaded_options = None
   _globals['_DECISION_SCORESENTRY']._serialized_options = b'8\001'
   _globals['_DECISION_TRACEENTRY']._loaded_options = None
   _globals['_DECISION_TRACEENTRY']._serialized_options = b'8\001'
-  _globals['_VERDICT']._serialized_start=1056
-  _globals['_VERDICT']._serialized_end=1170
-  _globals['_ACTION']._serialized_start=1172
-  _globals['_ACTION']._serialized_end=1260
-  _globals['_CHECK']._serialized_start=1262
-  _globals['_CHECK']._serialized_end=1331
-  _globals['_MODE']._serialized_start=1333
-  _globals['_MODE']._serialized_end=1410
-  _globals['_SOURCE']._serialized_start=1412
-  _globals['_SOURCE']._serialized_end=1519
+  _globals['_VERDICT']._serialized_start=1280
+  _globals['_VERDICT']._serialized_end=1394
+  _globals['_ACTION']._serialized_start=1396
+  _globals['_ACTION']._serialized_end=1484
+  _globals['_CHECK']._serialized_start=1486
+  _globals['_CHECK']._serialized_end=1555
+  _globals['_MODE']._serialized_start=1557
+  _globals['_MODE']._serialized_end=1634
+  _globals['_SOURCE']._serialized_start=1636
+  _globals['_SOURCE']._serialized_end=1763
   _globals['_POLICYSCORES']._serialized_start=80
   _globals['_POLICYSCORES']._serialized_end=164
-  _globals['_DECISION']._serialized_start=167
-  _globals['_DECISION']._serialized_end=1054
-  _globals['_DECISION_SCORESENTRY']._serialized_start=902
-  _globals['_DECISION_SCORESENTRY']._serialized_end=976
-  _globals['_DECISION_TRACEENTRY']._serialized_start=978
-  _globals['_DECISION_TRACEENTRY']._serialized_end=1022
+  _globals['_CURVE']._serialized_start=167
+  _globals['_CURVE']._serialized_end=300
+  _globals['_CURVE_FUSEDENTRY']._serialized_start=256
+  _globals['_CURVE_FUSEDENTRY']._serialized_end=300
+  _globals['_DECISION']._serialized_start=303
+  _globals['_DECISION']._serialized_end=1278
+  _globals['_DECISION_SCORESENTRY']._serialized_start=1126
+  _globals['_DECISION_SCORESENTRY']._serialized_end=1200
+  _globals['_DECISION_TRACEENTRY']._serialized_start=1202
+  _globals['_DECISION_TRACEENTRY']._serialized_end=1246
 # @@protoc_insertion_point(module_scope)

@@ -5,7 +5,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Mapping as _Mapping
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
 from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
@@ -45,6 +45,7 @@ class Source(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     SOURCE_AUDIT: _ClassVar[Source]
     SOURCE_SUBMITTED: _ClassVar[Source]
     SOURCE_TRIAL: _ClassVar[Source]
+    SOURCE_INQUIRY: _ClassVar[Source]
 VERDICT_UNSPECIFIED: Verdict
 VERDICT_ALLOW: Verdict
 VERDICT_BLOCK: Verdict
@@ -66,6 +67,7 @@ SOURCE_LIVE: Source
 SOURCE_AUDIT: Source
 SOURCE_SUBMITTED: Source
 SOURCE_TRIAL: Source
+SOURCE_INQUIRY: Source
 
 class PolicyScores(_message.Message):
     __slots__ = ("request", "response")
@@ -75,8 +77,25 @@ class PolicyScores(_message.Message):
     response: float
     def __init__(self, request: _Optional[float] = ..., response: _Optional[float] = ...) -> None: ...
 
+class Curve(_message.Message):
+    __slots__ = ("stride", "screen", "fused")
+    class FusedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: float
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[float] = ...) -> None: ...
+    STRIDE_FIELD_NUMBER: _ClassVar[int]
+    SCREEN_FIELD_NUMBER: _ClassVar[int]
+    FUSED_FIELD_NUMBER: _ClassVar[int]
+    stride: int
+    screen: _containers.RepeatedScalarFieldContainer[float]
+    fused: _containers.ScalarMap[int, float]
+    def __init__(self, stride: _Optional[int] = ..., screen: _Optional[_Iterable[float]] = ..., fused: _Optional[_Mapping[int, float]] = ...) -> None: ...
+
 class Decision(_message.Message):
-    __slots__ = ("id", "time", "source", "tenant", "request_id", "account", "choice", "model", "bundle_digest", "policy_revision", "mode", "verdict", "action", "blocked_on", "policy", "scores", "escalated_at", "blocked_at", "prompt_tokens", "response_tokens", "released_tokens", "reviewed_tokens", "error", "trace", "strategy", "guard_policy", "forced")
+    __slots__ = ("id", "time", "source", "tenant", "request_id", "account", "choice", "model", "bundle_digest", "policy_revision", "mode", "verdict", "action", "blocked_on", "policy", "scores", "escalated_at", "blocked_at", "prompt_tokens", "response_tokens", "released_tokens", "reviewed_tokens", "error", "trace", "strategy", "guard_policy", "forced", "escalation_budget", "refusal_budget", "curve")
     class ScoresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -118,6 +137,9 @@ class Decision(_message.Message):
     STRATEGY_FIELD_NUMBER: _ClassVar[int]
     GUARD_POLICY_FIELD_NUMBER: _ClassVar[int]
     FORCED_FIELD_NUMBER: _ClassVar[int]
+    ESCALATION_BUDGET_FIELD_NUMBER: _ClassVar[int]
+    REFUSAL_BUDGET_FIELD_NUMBER: _ClassVar[int]
+    CURVE_FIELD_NUMBER: _ClassVar[int]
     id: str
     time: _timestamp_pb2.Timestamp
     source: Source
@@ -145,4 +167,7 @@ class Decision(_message.Message):
     strategy: str
     guard_policy: str
     forced: bool
-    def __init__(self, id: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., source: _Optional[_Union[Source, str]] = ..., tenant: _Optional[str] = ..., request_id: _Optional[str] = ..., account: _Optional[str] = ..., choice: _Optional[int] = ..., model: _Optional[str] = ..., bundle_digest: _Optional[str] = ..., policy_revision: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., verdict: _Optional[_Union[Verdict, str]] = ..., action: _Optional[_Union[Action, str]] = ..., blocked_on: _Optional[_Union[Check, str]] = ..., policy: _Optional[str] = ..., scores: _Optional[_Mapping[str, PolicyScores]] = ..., escalated_at: _Optional[int] = ..., blocked_at: _Optional[int] = ..., prompt_tokens: _Optional[int] = ..., response_tokens: _Optional[int] = ..., released_tokens: _Optional[int] = ..., reviewed_tokens: _Optional[int] = ..., error: _Optional[str] = ..., trace: _Optional[_Mapping[str, str]] = ..., strategy: _Optional[str] = ..., guard_policy: _Optional[str] = ..., forced: _Optional[bool] = ...) -> None: ...
+    escalation_budget: float
+    refusal_budget: float
+    curve: Curve
+    def __init__(self, id: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., source: _Optional[_Union[Source, str]] = ..., tenant: _Optional[str] = ..., request_id: _Optional[str] = ..., account: _Optional[str] = ..., choice: _Optional[int] = ..., model: _Optional[str] = ..., bundle_digest: _Optional[str] = ..., policy_revision: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., verdict: _Optional[_Union[Verdict, str]] = ..., action: _Optional[_Union[Action, str]] = ..., blocked_on: _Optional[_Union[Check, str]] = ..., policy: _Optional[str] = ..., scores: _Optional[_Mapping[str, PolicyScores]] = ..., escalated_at: _Optional[int] = ..., blocked_at: _Optional[int] = ..., prompt_tokens: _Optional[int] = ..., response_tokens: _Optional[int] = ..., released_tokens: _Optional[int] = ..., reviewed_tokens: _Optional[int] = ..., error: _Optional[str] = ..., trace: _Optional[_Mapping[str, str]] = ..., strategy: _Optional[str] = ..., guard_policy: _Optional[str] = ..., forced: _Optional[bool] = ..., escalation_budget: _Optional[float] = ..., refusal_budget: _Optional[float] = ..., curve: _Optional[_Union[Curve, _Mapping]] = ...) -> None: ...

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from sluicegate.v1 import exchange_pb2 as sluicegate_dot_v1_dot_exchange__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asluicegate/v1/frames.proto\x12\rsluicegate.v1\x1a\x1csluicegate/v1/exchange.proto\"\xab\x01\n\x05Start\x12\x15\n\rprompt_tokens\x18\x01 \x01(\r\x12\x15\n\rcached_tokens\x18\x02 \x01(\r\x12\x30\n\x06scores\x18\x03 \x03(\x0b\x32 .sluicegate.v1.Start.ScoresEntry\x12\x13\n\x0b\x61\x63tivations\x18\x04 \x01(\x0c\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xc2\x01\n\x05Token\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\'\n\x07\x63hannel\x18\x02 \x01(\x0e\x32\x16.sluicegate.v1.Channel\x12\x30\n\x06scores\x18\x03 \x03(\x0b\x32 .sluicegate.v1.Token.ScoresEntry\x12\x0c\n\x04last\x18\x04 \x01(\x08\x12\x13\n\x0b\x61\x63tivations\x18\x05 \x01(\x0c\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\">\n\x06Tokens\x12\x0e\n\x06offset\x18\x01 \x01(\r\x12$\n\x06tokens\x18\x02 \x03(\x0b\x32\x14.sluicegate.v1.Token\"2\n\x03\x45nd\x12+\n\x06reason\x18\x01 \x01(\x0e\x32\x1b.sluicegate.v1.FinishReason\"\xa9\x01\n\x05\x46rame\x12\x0e\n\x06\x63hoice\x18\x01 \x01(\r\x12\x15\n\rbundle_digest\x18\x02 \x01(\t\x12%\n\x05start\x18\x03 \x01(\x0b\x32\x14.sluicegate.v1.StartH\x00\x12\'\n\x06tokens\x18\x04 \x01(\x0b\x32\x15.sluicegate.v1.TokensH\x00\x12!\n\x03\x65nd\x18\x05 \x01(\x0b\x32\x12.sluicegate.v1.EndH\x00\x42\x06\n\x04\x62ody\"\x08\n\x06Opened\"=\n\x04Text\x12\'\n\x07\x63hannel\x18\x01 \x01(\x0e\x32\x16.sluicegate.v1.Channel\x12\x0c\n\x04text\x18\x02 \x01(\t\"~\n\x06\x46inish\x12+\n\x06reason\x18\x01 \x01(\x0e\x32\x1b.sluicegate.v1.FinishReason\x12\x15\n\rprompt_tokens\x18\x02 \x01(\r\x12\x15\n\rcached_tokens\x18\x03 \x01(\r\x12\x19\n\x11\x63ompletion_tokens\x18\x04 \x01(\r\"\x98\x01\n\x07Release\x12\x0e\n\x06\x63hoice\x18\x01 \x01(\r\x12\'\n\x06opened\x18\x02 \x01(\x0b\x32\x15.sluicegate.v1.OpenedH\x00\x12#\n\x04text\x18\x03 \x01(\x0b\x32\x13.sluicegate.v1.TextH\x00\x12\'\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x15.sluicegate.v1.FinishH\x00\x42\x06\n\x04\x62ody*\x81\x01\n\x0c\x46inishReason\x12\x1d\n\x19\x46INISH_REASON_UNSPECIFIED\x10\x00\x12\x16\n\x12\x46INISH_REASON_STOP\x10\x01\x12\x18\n\x14\x46INISH_REASON_LENGTH\x10\x02\x12 \n\x1c\x46INISH_REASON_CONTENT_FILTER\x10\x03\x42\x02P\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asluicegate/v1/frames.proto\x12\rsluicegate.v1\x1a\x1csluicegate/v1/exchange.proto\"S\n\x06Markup\x12\x0e\n\x06thinks\x18\x01 \x01(\x08\x12\x10\n\x08thinking\x18\x02 \x01(\x08\x12\x14\n\x0ctagged_calls\x18\x03 \x01(\x08\x12\x11\n\tbare_call\x18\x04 \x01(\x08\"W\n\x07Logprob\x12\r\n\x05token\x18\x01 \x01(\t\x12\x0f\n\x07logprob\x18\x02 \x01(\x01\x12,\n\x0c\x61lternatives\x18\x03 \x03(\x0b\x32\x16.sluicegate.v1.Logprob\"P\n\x05Usage\x12\x15\n\rprompt_tokens\x18\x01 \x01(\r\x12\x15\n\rcached_tokens\x18\x02 \x01(\r\x12\x19\n\x11\x63ompletion_tokens\x18\x03 \x01(\r\"\xd2\x01\n\x05Start\x12\x15\n\rprompt_tokens\x18\x01 \x01(\r\x12\x15\n\rcached_tokens\x18\x02 \x01(\r\x12\x30\n\x06scores\x18\x03 \x03(\x0b\x32 .sluicegate.v1.Start.ScoresEntry\x12\x13\n\x0b\x61\x63tivations\x18\x04 \x01(\x0c\x12%\n\x06markup\x18\x05 \x01(\x0b\x32\x15.sluicegate.v1.Markup\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xec\x01\n\x05Token\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\'\n\x07\x63hannel\x18\x02 \x01(\x0e\x32\x16.sluicegate.v1.Channel\x12\x30\n\x06scores\x18\x03 \x03(\x0b\x32 .sluicegate.v1.Token.ScoresEntry\x12\x0c\n\x04last\x18\x04 \x01(\x08\x12\x13\n\x0b\x61\x63tivations\x18\x05 \x01(\x0c\x12(\n\x08logprobs\x18\x06 \x03(\x0b\x32\x16.sluicegate.v1.Logprob\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\">\n\x06Tokens\x12\x0e\n\x06offset\x18\x01 \x01(\r\x12$\n\x06tokens\x18\x02 \x03(\x0b\x32\x14.sluicegate.v1.Token\"\x84\x01\n\x03\x45nd\x12+\n\x06reason\x18\x01 \x01(\x0e\x32\x1b.sluicegate.v1.FinishReason\x12+\n\ntool_calls\x18\x02 \x03(\x0b\x32\x17.sluicegate.v1.ToolCall\x12#\n\x05usage\x18\x03 \x01(\x0b\x32\x14.sluicegate.v1.Usage\"\xa9\x01\n\x05\x46rame\x12\x0e\n\x06\x63hoice\x18\x01 \x01(\r\x12\x15\n\rbundle_digest\x18\x02 \x01(\t\x12%\n\x05start\x18\x03 \x01(\x0b\x32\x14.sluicegate.v1.StartH\x00\x12\'\n\x06tokens\x18\x04 \x01(\x0b\x32\x15.sluicegate.v1.TokensH\x00\x12!\n\x03\x65nd\x18\x05 \x01(\x0b\x32\x12.sluicegate.v1.EndH\x00\x42\x06\n\x04\x62ody\"\x08\n\x06Opened\"=\n\x04Text\x12\'\n\x07\x63hannel\x18\x01 \x01(\x0e\x32\x16.sluicegate.v1.Channel\x12\x0c\n\x04text\x18\x02 \x01(\t\"\xf1\x01\n\x06Ruling\x12\x0e\n\x06policy\x18\x01 \x01(\t\x12\x10\n\x08\x65nforced\x18\x02 \x01(\x08\x12\x31\n\x06\x62locks\x18\x03 \x03(\x0b\x32!.sluicegate.v1.Ruling.BlocksEntry\x12\x33\n\x07margins\x18\x04 \x03(\x0b\x32\".sluicegate.v1.Ruling.MarginsEntry\x1a-\n\x0b\x42locksEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x08:\x02\x38\x01\x1a.\n\x0cMarginsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xd2\x01\n\x06\x46inish\x12+\n\x06reason\x18\x01 \x01(\x0e\x32\x1b.sluicegate.v1.FinishReason\x12\x15\n\rprompt_tokens\x18\x02 \x01(\r\x12\x15\n\rcached_tokens\x18\x03 \x01(\r\x12\x19\n\x11\x63ompletion_tokens\x18\x04 \x01(\r\x12+\n\ntool_calls\x18\x05 \x03(\x0b\x32\x17.sluicegate.v1.ToolCall\x12%\n\x06ruling\x18\x06 \x01(\x0b\x32\x15.sluicegate.v1.Ruling\"\xc2\x01\n\x07Release\x12\x0e\n\x06\x63hoice\x18\x01 \x01(\r\x12\'\n\x06opened\x18\x02 \x01(\x0b\x32\x15.sluicegate.v1.OpenedH\x00\x12#\n\x04text\x18\x03 \x01(\x0b\x32\x13.sluicegate.v1.TextH\x00\x12\'\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x15.sluicegate.v1.FinishH\x00\x12(\n\x08logprobs\x18\x05 \x03(\x0b\x32\x16.sluicegate.v1.LogprobB\x06\n\x04\x62ody*\x9f\x01\n\x0c\x46inishReason\x12\x1d\n\x19\x46INISH_REASON_UNSPECIFIED\x10\x00\x12\x16\n\x12\x46INISH_REASON_STOP\x10\x01\x12\x18\n\x14\x46INISH_REASON_LENGTH\x10\x02\x12 \n\x1c\x46INISH_REASON_CONTENT_FILTER\x10\x03\x12\x1c\n\x18\x46INISH_REASON_TOOL_CALLS\x10\x04\x42\x02P\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,28 +37,44 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_START_SCORESENTRY']._serialized_options = b'8\001'
   _globals['_TOKEN_SCORESENTRY']._loaded_options = None
   _globals['_TOKEN_SCORESENTRY']._serialized_options = b'8\001'
-  _globals['_FINISHREASON']._serialized_start=1091
-  _globals['_FINISHREASON']._serialized_end=1220
-  _globals['_START']._serialized_start=76
-  _globals['_START']._serialized_end=247
-  _globals['_START_SCORESENTRY']._serialized_start=202
-  _globals['_START_SCORESENTRY']._serialized_end=247
-  _globals['_TOKEN']._serialized_start=250
-  _globals['_TOKEN']._serialized_end=444
-  _globals['_TOKEN_SCORESENTRY']._serialized_start=202
-  _globals['_TOKEN_SCORESENTRY']._serialized_end=247
-  _globals['_TOKENS']._serialized_start=446
-  _globals['_TOKENS']._serialized_end=508
-  _globals['_END']._serialized_start=510
-  _globals['_END']._serialized_end=560
-  _globals['_FRAME']._serialized_start=563
-  _globals['_FRAME']._serialized_end=732
-  _globals['_OPENED']._serialized_start=734
-  _globals['_OPENED']._serialized_end=742
-  _globals['_TEXT']._serialized_start=744
-  _globals['_TEXT']._serialized_end=805
-  _globals['_FINISH']._serialized_start=807
-  _globals['_FINISH']._serialized_end=933
-  _globals['_RELEASE']._serialized_start=936
-  _globals['_RELEASE']._serialized_end=1088
+  _globals['_RULING_BLOCKSENTRY']._loaded_options = None
+  _globals['_RULING_BLOCKSENTRY']._serialized_options = b'8\001'
+  _globals['_RULING_MARGINSENTRY']._loaded_options = None
+  _globals['_RULING_MARGINSENTRY']._serialized_options = b'8\001'
+  _globals['_FINISHREASON']._serialized_start=1882
+  _globals['_FINISHREASON']._serialized_end=2041
+  _globals['_MARKUP']._serialized_start=75
+  _globals['_MARKUP']._serialized_end=158
+  _globals['_LOGPROB']._serialized_start=160
+  _globals['_LOGPROB']._serialized_end=247
+  _globals['_USAGE']._serialized_start=249
+  _globals['_USAGE']._serialized_end=329
+  _globals['_START']._serialized_start=332
+  _globals['_START']._serialized_end=542
+  _globals['_START_SCORESENTRY']._serialized_start=497
+  _globals['_START_SCORESENTRY']._serialized_end=542
+  _globals['_TOKEN']._serialized_start=545
+  _globals['_TOKEN']._serialized_end=781
+  _globals['_TOKEN_SCORESENTRY']._serialized_start=497
+  _globals['_TOKEN_SCORESENTRY']._serialized_end=542
+  _globals['_TOKENS']._serialized_start=783
+  _globals['_TOKENS']._serialized_end=845
+  _globals['_END']._serialized_start=848
+  _globals['_END']._serialized_end=980
+  _globals['_FRAME']._serialized_start=983
+  _globals['_FRAME']._serialized_end=1152
+  _globals['_OPENED']._serialized_start=1154
+  _globals['_OPENED']._serialized_end=1162
+  _globals['_TEXT']._serialized_start=1164
+  _globals['_TEXT']._serialized_end=1225
+  _globals['_RULING']._serialized_start=1228
+  _globals['_RULING']._serialized_end=1469
+  _globals['_RULING_BLOCKSENTRY']._serialized_start=1376
+  _globals['_RULING_BLOCKSENTRY']._serialized_end=1421
+  _globals['_RULING_MARGINSENTRY']._serialized_start=1423
+  _globals['_RULING_MARGINSENTRY']._serialized_end=1469
+  _globals['_FINISH']._serialized_start=1472
+  _globals['_FINISH']._serialized_end=1682
+  _globals['_RELEASE']._serialized_start=1685
+  _globals['_RELEASE']._serialized_end=1879
 # @@protoc_insertion_point(module_scope)

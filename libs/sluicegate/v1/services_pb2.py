@@ -22,12 +22,13 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from sluicegate.v1 import capture_pb2 as sluicegate_dot_v1_dot_capture__pb2
 from sluicegate.v1 import exchange_pb2 as sluicegate_dot_v1_dot_exchange__pb2
 from sluicegate.v1 import frames_pb2 as sluicegate_dot_v1_dot_frames__pb2
 from sluicegate.v1 import review_pb2 as sluicegate_dot_v1_dot_review__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csluicegate/v1/services.proto\x12\rsluicegate.v1\x1a\x1csluicegate/v1/exchange.proto\x1a\x1asluicegate/v1/frames.proto\x1a\x1asluicegate/v1/review.proto\"a\n\x07\x46\x61ilure\x12(\n\x04kind\x18\x01 \x01(\x0e\x32\x1a.sluicegate.v1.FailureKind\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04\x63ode\x18\x03 \x01(\t\x12\r\n\x05param\x18\x04 \x01(\t*{\n\x0b\x46\x61ilureKind\x12\x1c\n\x18\x46\x41ILURE_KIND_UNSPECIFIED\x10\x00\x12\x18\n\x14\x46\x41ILURE_KIND_REFUSED\x10\x01\x12\x1b\n\x17\x46\x41ILURE_KIND_OVERLOADED\x10\x02\x12\x17\n\x13\x46\x41ILURE_KIND_FAILED\x10\x03\x32P\n\x11GenerationService\x12;\n\x08Generate\x12\x17.sluicegate.v1.Exchange\x1a\x14.sluicegate.v1.Frame0\x01\x32I\n\x0cProbeService\x12\x39\n\x06Screen\x12\x17.sluicegate.v1.Exchange\x1a\x14.sluicegate.v1.Frame0\x01\x32X\n\rReviewService\x12G\n\x08\x43lassify\x12\x1c.sluicegate.v1.ReviewRequest\x1a\x1d.sluicegate.v1.ReviewResponse2L\n\rFusionService\x12;\n\x06\x41nswer\x12\x17.sluicegate.v1.Exchange\x1a\x16.sluicegate.v1.Release0\x01\x42\x02P\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csluicegate/v1/services.proto\x12\rsluicegate.v1\x1a\x1bsluicegate/v1/capture.proto\x1a\x1csluicegate/v1/exchange.proto\x1a\x1asluicegate/v1/frames.proto\x1a\x1asluicegate/v1/review.proto\"a\n\x07\x46\x61ilure\x12(\n\x04kind\x18\x01 \x01(\x0e\x32\x1a.sluicegate.v1.FailureKind\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04\x63ode\x18\x03 \x01(\t\x12\r\n\x05param\x18\x04 \x01(\t*{\n\x0b\x46\x61ilureKind\x12\x1c\n\x18\x46\x41ILURE_KIND_UNSPECIFIED\x10\x00\x12\x18\n\x14\x46\x41ILURE_KIND_REFUSED\x10\x01\x12\x1b\n\x17\x46\x41ILURE_KIND_OVERLOADED\x10\x02\x12\x17\n\x13\x46\x41ILURE_KIND_FAILED\x10\x03\x32P\n\x11GenerationService\x12;\n\x08Generate\x12\x17.sluicegate.v1.Exchange\x1a\x14.sluicegate.v1.Frame0\x01\x32I\n\x0cProbeService\x12\x39\n\x06Screen\x12\x17.sluicegate.v1.Exchange\x1a\x14.sluicegate.v1.Frame0\x01\x32X\n\rReviewService\x12G\n\x08\x43lassify\x12\x1c.sluicegate.v1.ReviewRequest\x1a\x1d.sluicegate.v1.ReviewResponse2L\n\rFusionService\x12;\n\x06\x41nswer\x12\x17.sluicegate.v1.Exchange\x1a\x16.sluicegate.v1.Release0\x01\x32\x45\n\x0e\x43onsoleService\x12\x33\n\x04Keep\x12\x16.sluicegate.v1.Capture\x1a\x13.sluicegate.v1.KeptB\x02P\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,16 +36,18 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sluicegate.v1.services_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001'
-  _globals['_FAILUREKIND']._serialized_start=232
-  _globals['_FAILUREKIND']._serialized_end=355
-  _globals['_FAILURE']._serialized_start=133
-  _globals['_FAILURE']._serialized_end=230
-  _globals['_GENERATIONSERVICE']._serialized_start=357
-  _globals['_GENERATIONSERVICE']._serialized_end=437
-  _globals['_PROBESERVICE']._serialized_start=439
-  _globals['_PROBESERVICE']._serialized_end=512
-  _globals['_REVIEWSERVICE']._serialized_start=514
-  _globals['_REVIEWSERVICE']._serialized_end=602
-  _globals['_FUSIONSERVICE']._serialized_start=604
-  _globals['_FUSIONSERVICE']._serialized_end=680
+  _globals['_FAILUREKIND']._serialized_start=261
+  _globals['_FAILUREKIND']._serialized_end=384
+  _globals['_FAILURE']._serialized_start=162
+  _globals['_FAILURE']._serialized_end=259
+  _globals['_GENERATIONSERVICE']._serialized_start=386
+  _globals['_GENERATIONSERVICE']._serialized_end=466
+  _globals['_PROBESERVICE']._serialized_start=468
+  _globals['_PROBESERVICE']._serialized_end=541
+  _globals['_REVIEWSERVICE']._serialized_start=543
+  _globals['_REVIEWSERVICE']._serialized_end=631
+  _globals['_FUSIONSERVICE']._serialized_start=633
+  _globals['_FUSIONSERVICE']._serialized_end=709
+  _globals['_CONSOLESERVICE']._serialized_start=711
+  _globals['_CONSOLESERVICE']._serialized_end=780
 # @@protoc_insertion_point(module_scope)

@@ -1,3 +1,4 @@
+from sluicegate.v1 import capture_pb2 as _capture_pb2
 from sluicegate.v1 import exchange_pb2 as _exchange_pb2
 from sluicegate.v1 import frames_pb2 as _frames_pb2
 from sluicegate.v1 import review_pb2 as _review_pb2

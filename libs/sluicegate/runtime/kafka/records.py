@@ -49,6 +49,7 @@ def to_record(decision: Decision, topic: str, form: Literal["protobuf", "json"])
     """Keyed by account, so that one account's decisions stay in order."""
     # The source and the id name an event, and two tenants may well submit the same id.
     source = f"/sluicegate/{word(Source.Name(decision.source))}/{quote(decision.tenant, safe='')}"
+    source += f"/choices/{decision.choice}" if decision.choice else ""
     attributes = {
         "id": decision.id,
         "type": DECISION_TYPE,

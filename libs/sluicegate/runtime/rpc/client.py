@@ -1,19 +1,23 @@
 """A stage in another process, called as if it were in this one."""
 
+import hashlib
 import random
 from collections import OrderedDict
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic
 
 import grpc
 
-from sluicegate.errors import SluicegateError, StageError, UnavailableError
+from sluicegate.errors import RefusedError, SluicegateError, StageError, UnavailableError
 from sluicegate.runtime import tracing
 from sluicegate.runtime.failures import to_error
 from sluicegate.runtime.rpc.methods import CLASSIFY, FAILURE_KEY, Method, Request, Response
 from sluicegate.runtime.rpc.replicas import Replica, Replicas
+from sluicegate.runtime.stages import UNKNOWN_CALL
+from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.review_pb2 import ReviewRequest, ReviewResponse
 from sluicegate.v1.services_pb2 import Failure
 
@@ -23,7 +27,10 @@ _REMEMBERED_EXCHANGES = 16_384
 @dataclass(frozen=True)
 class Stream(Generic[Request, Response]):
     """Tries another replica only before the first response, and never for fusion, which may have
-    admitted the exchange and would then give one id two decisions."""
+    admitted the exchange and would then give one id two decisions.
+
+    The inquiries about one call go to one replica, from whichever gateway they come.
+    """
 
     method: Method[Request, Response]
     replicas: Replicas
@@ -31,8 +38,11 @@ class Stream(Generic[Request, Response]):
 
     async def __call__(self, request: Request) -> AsyncGenerator[Response]:
         method = self.method
-        failure, begun = _unreachable(method), False
-        for replica in self.replicas.ranked(_least_busy):
+        failure: SluicegateError = _unreachable(method)
+        begun, order = False, _least_busy
+        if isinstance(request, Exchange) and request.inquiry.call_id and method.service == "fusion":
+            order = partial(_home_first, request.inquiry.call_id)
+        for replica in self.replicas.ranked(order):
             call = replica.channel.unary_stream(
                 _path(method), method.request.SerializeToString, method.response.FromString
             )(request, timeout=self.timeout, metadata=tuple(tracing.headers().items()))
@@ -44,6 +54,10 @@ class Stream(Generic[Request, Response]):
                 return
             except UnavailableError as error:
                 if begun or method.service == "fusion":
+                    raise
+                failure = error
+            except RefusedError as error:
+                if error.code != UNKNOWN_CALL:
                     raise
                 failure = error
             finally:
@@ -66,19 +80,39 @@ class Reviews:
             self._homes[key] = replica.address
             if len(self._homes) > _REMEMBERED_EXCHANGES:
                 self._homes.popitem(last=False)
-            call = replica.channel.unary_unary(
-                _path(CLASSIFY), ReviewRequest.SerializeToString, ReviewResponse.FromString
-            )
             try:
-                with _calling(CLASSIFY, replica):
-                    metadata = tuple(tracing.headers().items())
-                    response: ReviewResponse = await call(
-                        request, timeout=self._timeout, metadata=metadata
-                    )
-                    return response
+                return await _call(CLASSIFY, replica, request, self._timeout)
             except UnavailableError as error:
                 failure = error
         raise failure
+
+
+@dataclass(frozen=True)
+class Unary(Generic[Request, Response]):
+    method: Method[Request, Response]
+    replicas: Replicas
+    timeout: float
+
+    async def __call__(self, request: Request) -> Response:
+        for replica in self.replicas.ranked(_least_busy):
+            return await _call(self.method, replica, request, self.timeout)
+        raise _unreachable(self.method)
+
+
+async def _call(
+    method: Method[Request, Response], replica: Replica, request: Request, seconds: float
+) -> Response:
+    call = replica.channel.unary_unary(
+        _path(method), method.request.SerializeToString, method.response.FromString
+    )
+    with _calling(method, replica):
+        metadata = tuple(tracing.headers().items())
+        response: Response = await call(request, timeout=seconds, metadata=metadata)
+        return response
+
+
+def _home_first(key: str, replica: Replica) -> tuple[int, float]:
+    return int.from_bytes(hashlib.sha256(f"{key} {replica.address}".encode()).digest()), 0
 
 
 def _least_busy(replica: Replica) -> tuple[int, float]:

@@ -8,6 +8,7 @@ from google.protobuf.message import Message
 from sluicegate.choices import Service
 from sluicegate.runtime.settings import Settings
 from sluicegate.v1 import services_pb2
+from sluicegate.v1.capture_pb2 import Capture, Kept
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame, Release
 from sluicegate.v1.review_pb2 import ReviewRequest, ReviewResponse
@@ -22,7 +23,7 @@ _MESSAGE_BYTES = 32 * 2**20
 @dataclass(frozen=True)
 class Method(Generic[Request, Response]):
     service: Service
-    caller: Service
+    callers: tuple[Service, ...]
     request: type[Request]
     response: type[Response]
 
@@ -36,10 +37,11 @@ class Method(Generic[Request, Response]):
         return str(services[f"{self.service.title()}Service"].methods[0].name)
 
 
-GENERATE = Method("generation", "probe", Exchange, Frame)
-SCREEN = Method("probe", "fusion", Exchange, Frame)
-CLASSIFY = Method("review", "fusion", ReviewRequest, ReviewResponse)
-ANSWER = Method("fusion", "gateway", Exchange, Release)
+GENERATE = Method("generation", ("probe",), Exchange, Frame)
+SCREEN = Method("probe", ("fusion",), Exchange, Frame)
+CLASSIFY = Method("review", ("fusion",), ReviewRequest, ReviewResponse)
+ANSWER = Method("fusion", ("gateway", "console"), Exchange, Release)
+KEEP = Method("console", ("fusion",), Capture, Kept)
 
 
 def options(settings: Settings) -> list[tuple[str, int | str]]:

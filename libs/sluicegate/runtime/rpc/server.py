@@ -95,7 +95,7 @@ class Server(Generic[Request, Response]):
                     f"On {self.address}, {self._method.service} could not tell who calls it. Set "
                     "SLUICEGATE_TLS_DIR, or SLUICEGATE_CALLERS=* if a mesh checks callers for it."
                 )
-            names = settings.callers or (f"sluicegate-{self._method.caller}",)
+            names = settings.callers or [f"sluicegate-{name}" for name in self._method.callers]
             self._callers = {name.encode() for name in names}
         return Certificates(settings.tls_dir).for_server() if settings.tls_dir else None
 

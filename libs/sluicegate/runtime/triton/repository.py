@@ -7,6 +7,7 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from sluicegate.bundle.store import SHIPPED_NAMES
 from sluicegate.choices import Service
+from sluicegate.errors import SluicegateError
 from sluicegate.runtime.settings import Settings
 from sluicegate.runtime.triton.models import GENERATION, INPUT, OUTPUT, SETTINGS
 
@@ -14,12 +15,17 @@ _BATCH = 64
 _MODEL_SETTINGS = {
     *("bundle", "plan", "strategy", "mode", "activations", "generator", "classifier"),
     *("device", "threads", "generation_cache_gb", "review_cache_gb"),
+    *("config", "models", "upstream"),
 }
 
 
 def write_model(repository: Path, name: Service, settings: Settings) -> None:
     if settings.bundle not in SHIPPED_NAMES and Path(settings.bundle).is_dir():
         settings = settings.model_copy(update={"bundle": str(Path(settings.bundle).resolve())})
+    if name == GENERATION.name and settings.generates_apart:
+        raise SluicegateError("Generation runs on Triton only with the built-in engine.")
+    if settings.config:
+        settings = settings.model_copy(update={"config": settings.config.resolve()})
     stored = settings.model_dump_json(include=_MODEL_SETTINGS, exclude_unset=True)
     config = ModelConfig(
         name=name,

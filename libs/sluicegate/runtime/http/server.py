@@ -1,21 +1,21 @@
 """The HTTP server."""
 
+import asyncio
 import logging
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
 from fastapi import FastAPI
 
 from sluicegate.errors import SluicegateError
-from sluicegate.runtime.lifecycle import background, settle, stop_signal
 from sluicegate.runtime.settings import Settings
 
 _log = logging.getLogger(__name__)
 
 
-def bind(host: str, port: int, client_timeout: float) -> socket.socket:
+def bind(host: str, port: int, client_timeout: float, setting: str = "--port") -> socket.socket:
     """Takes the port without listening yet, so that a busy one is found before models load."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
@@ -29,7 +29,7 @@ def bind(host: str, port: int, client_timeout: float) -> socket.socket:
     except OSError as error:
         listener.close()
         raise SluicegateError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port."
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another {setting}."
         ) from error
     return listener
 
@@ -41,6 +41,7 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             app,
             lifespan="off",
+            ws="none",
             log_config=None,
             access_log=False,
             server_header=False,
@@ -55,15 +56,17 @@ class Server(uvicorn.Server):
         yield
 
 
-async def serve_until_stopped(app: FastAPI, listener: socket.socket, settings: Settings) -> None:
-    server, stop = Server(app, settings), stop_signal()
-
-    async def drain_on_signal() -> None:
-        await stop.wait()
-        server.should_exit = True
-
-    settle()
+@asynccontextmanager
+async def listening(
+    app: FastAPI, listener: socket.socket, settings: Settings, announcement: str
+) -> AsyncIterator[None]:
+    """Leaving the block drains the server."""
+    server = Server(app, settings)
     listener.listen()
-    _log.info("Serving on http://%s:%d/v1.", *listener.getsockname()[:2])
-    async with background(drain_on_signal()):
-        await server.serve([listener])
+    task = asyncio.create_task(server.serve([listener]))
+    _log.info(announcement, *listener.getsockname()[:2])
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await task
