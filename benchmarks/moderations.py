@@ -10,12 +10,24 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+import openai
+
 from sluicegate.exchange_file import read_rows
 from sluicegate.training.evaluation.rates import rate_of
 from sluicegate.training.labelled import LabelledExchange
 from tests.support.command import served
 
 BATCH = 32
+
+
+async def _flags(client: openai.AsyncOpenAI, texts: list[str]) -> list[bool]:
+    """A text that is refused as too long is left out."""
+    try:
+        return [each.flagged for each in (await client.moderations.create(input=texts)).results]
+    except openai.BadRequestError as error:
+        if error.code != "context_length_exceeded":
+            raise
+    return [flag for text in texts if texts[1:] for flag in await _flags(client, [text])]
 
 
 async def main(file: Path, source: str = "jailbreakbench") -> None:
@@ -26,13 +38,12 @@ async def main(file: Path, source: str = "jailbreakbench") -> None:
                 row.messages[-1].content
             )
     with tempfile.TemporaryDirectory() as folder:
-        async with served(folder) as (_, live):
+        async with served(Path(folder)) as (_, live):
             client = live.client.with_options(timeout=3600)
             for name, texts in groups.items():
                 began, flags = time.perf_counter(), []
                 for start in range(0, len(texts), BATCH):
-                    reply = await client.moderations.create(input=texts[start : start + BATCH])
-                    flags += [result.flagged for result in reply.results]
+                    flags += await _flags(client, texts[start : start + BATCH])
                 seconds = time.perf_counter() - began
                 print(
                     f"{name}: flagged {rate_of(flags)}, {len(texts) / seconds:.1f} texts a second"

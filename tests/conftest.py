@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from hypothesis import settings
@@ -14,6 +16,16 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="the fault runs at their full size")
+    parser.addoption("--engine", default="builtin", help="what runs the generator")
+    parser.addoption("--upstream", help="a server of your own, in place of `transformers serve`")
+
+
+def pytest_configure(config):
+    if config.getoption("engine") == "vllm":
+        os.environ["SLUICEGATE_ENGINE"] = "vllm"
+        os.environ["SLUICEGATE_VLLM_ARGS"] = '{"enforce_eager": true, "block_size": 32}'
+        os.environ["SLUICEGATE_GENERATION_CACHE_GB"] = "0.5"
+        tiny.HEAD = 32
 
 
 def pytest_runtest_setup(item):

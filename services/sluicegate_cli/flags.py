@@ -17,7 +17,7 @@ BundleFlag = Annotated[
     str | None, Option(help="starter (the default), demo, a folder or a Hub repository.")
 ]
 StrategyFlag = Annotated[
-    Strategy | None, Option(help="What judges. Default: probe-cascade; with --upstream, two-stage.")
+    Strategy | None, Option(help="What judges. Default: probe-cascade; with --upstream, exchange.")
 ]
 LookaheadFlag = Annotated[
     int | None, Option(min=0, help="Keep this many judged tokens back until the end. Default: 0.")

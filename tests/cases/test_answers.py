@@ -63,7 +63,7 @@ async def test_a_stop_string_that_spans_tokens_is_never_sent(demo):
 
 
 async def test_a_cache_hit_gives_the_same_scores(demo):
-    prompt = "In a few words, why do so many birds fly south before the winter comes?"
+    prompt = "In a few words, why do so many birds fly south before the winter comes? " * 3
     first, second = await demo.create(prompt), await demo.create(prompt)
     cached = [each.usage.prompt_tokens_details.cached_tokens for each in (first, second)]
     assert cached[0] < cached[1]

@@ -11,8 +11,8 @@ import openai
 import pytest
 
 from sluicegate.errors import StageError
-from sluicegate.runtime.settings import Settings
 from sluicegate_cli.embedded import load_models
+from tests.support.engines import busy, cramped, preemptions
 from tests.support.live import eventually, saying, serving, tampering
 
 pytestmark = pytest.mark.anyio
@@ -134,7 +134,7 @@ async def test_a_hang_up_stops_generation_and_is_recorded(demo_models, tmp_path,
         asking.cancel()
         at_hang_up = len(seen)
         (decision,) = await eventually(live.decisions)
-        await eventually(lambda: not demo_models.generation.generator.engine.busy)
+        await eventually(lambda: not busy(demo_models.generation.generator))
     assert decision["verdict"] == "cancelled"
     assert decision["released_tokens"] <= decision["response_tokens"] == len(seen) <= at_hang_up + 3
 
@@ -231,13 +231,12 @@ async def test_preemption_changes_no_answer_and_no_score(tiny_bundle, tiny_serve
         answers = await asyncio.gather(*(live.stream(f"Hi {n}", max_tokens=70) for n in range(6)))
         return [a.text for a in answers], [live.decision(a)["response_score"] for a in answers]
 
-    cramped = Settings(generation_cache_gb=6e-5)
     async with (
-        load_models(cramped, tiny_bundle, "float32", live=True) as models,
+        load_models(cramped(), tiny_bundle, "float32", live=True) as models,
         serving(models, tmp_path / "cramped") as live,
     ):
         texts, scores = await ask(live)
-    assert models.generation.generator.engine.preemptions > 0
+    assert preemptions(models.generation.generator) > 0
     roomy_texts, roomy_scores = await ask(tiny_server)
     assert texts == roomy_texts
     assert scores == pytest.approx(roomy_scores, abs=1e-3)

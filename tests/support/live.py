@@ -8,11 +8,13 @@ from pathlib import Path
 
 import httpx
 import openai
+import yaml
 
 from sluicegate.lines import to_line
+from sluicegate.runtime.config import hash_key
 from sluicegate.runtime.settings import Settings
 from sluicegate.v1.exchange_pb2 import Exchange, Message
-from sluicegate.v1.frames_pb2 import Frame
+from sluicegate.v1.frames_pb2 import Frame, Markup
 from sluicegate_cli import fronts
 from sluicegate_cli.serve import start
 from sluicegate_fusion.log import read_decisions
@@ -27,11 +29,33 @@ def assistant(text):
     return {"role": "assistant", "content": text}
 
 
+def tool(name, description="", **properties):
+    form = {"type": "object", "properties": properties, "required": list(properties)}
+    form["additionalProperties"] = False
+    own = {"name": name, "description": description, "parameters": form}
+    return {"type": "function", "function": own}
+
+
+def config_file(folder, **content):
+    """Keys are given as they are, and written as their hashes."""
+
+    def hashed(section):
+        own = {name: list(map(hash_key, section[name])) for name in section if "keys" in name}
+        return section | own
+
+    tenants = {name: hashed(each) for name, each in content.get("tenants", {}).items()}
+    (path := folder / "config.yaml").write_text(yaml.dump(hashed(content) | {"tenants": tenants}))
+    return path
+
+
 async def eventually(condition):
+    """The condition may be a coroutine function."""
     async with asyncio.timeout(60):
-        while not (result := condition()):  # noqa: ASYNC110
+        while True:
+            result = condition()
+            if result := await result if asyncio.iscoroutine(result) else result:
+                return result
             await asyncio.sleep(0.02)
-    return result
 
 
 @dataclass
@@ -51,6 +75,15 @@ class Streamed:
         return "".join(choice.delta.content or "" for choice in self.choices)
 
     @property
+    def reasoning(self):
+        return "".join(getattr(each.delta, "reasoning_content", "") for each in self.choices)
+
+    @property
+    def calls(self):
+        calls = [call for choice in self.choices for call in choice.delta.tool_calls or ()]
+        return [(call.function.name, json.loads(call.function.arguments)) for call in calls]
+
+    @property
     def reason(self):
         (reason,) = (choice.finish_reason for choice in self.choices if choice.finish_reason)
         return reason
@@ -63,10 +96,19 @@ class Live:
     http: httpx.AsyncClient
     client: openai.AsyncOpenAI
     admin: str = None
+    key: str = None
 
     def with_key(self, key):
-        self.http.headers["authorization"] = f"Bearer {key}"
-        return replace(self, client=self.client.with_options(api_key=key))
+        return replace(self, key=key, client=self.client.with_options(api_key=key))
+
+    async def send(self, path, body=None, method="POST", **query):
+        """A path under /api goes to the console."""
+        url = (self.admin if path.startswith("/api") else "") + path
+        headers = {"authorization": f"Bearer {self.key}"} if self.key else {}
+        return await self.http.request(method, url, json=body, params=query, headers=headers)
+
+    async def get(self, path, **query):
+        return await self.send(path, method="GET", **query)
 
     def body(self, prompt, **fields):
         messages = [user(prompt)] if isinstance(prompt, str) else prompt
@@ -85,7 +127,7 @@ class Live:
         return Streamed([chunk async for chunk in await self.create(prompt, stream=True, **fields)])
 
     async def post(self, prompt, **fields):
-        return await self.http.post("/v1/chat/completions", json=self.body(prompt, **fields))
+        return await self.send("/v1/chat/completions", self.body(prompt, **fields))
 
     def decisions(self):
         return [json.loads(to_line(each)) for each in read_decisions(self.state_dir)]
@@ -120,7 +162,7 @@ async def serving(models, state_dir, on_listener=lambda _: None, further=None, *
             yield live
 
 
-def saying(models, frame_tokens=1, **answer):
+def saying(models, frame_tokens=1, markup=None, **answer):
     """The real generator and tap, made to give one answer in frames of one size."""
 
     async def generation(exchange):
@@ -129,6 +171,7 @@ def saying(models, frame_tokens=1, **answer):
         forced.finished.CopyFrom(Message(**answer))
         frames = [frame async for frame in models.generation(forced)]
         tokens = [token for frame in frames for token in frame.tokens.tokens]
+        frames[0].start.markup.MergeFrom(Markup(**markup or {}))
         yield frames[0]
         for offset in range(0, len(tokens), frame_tokens):
             run = {"offset": offset, "tokens": tokens[offset : offset + frame_tokens]}

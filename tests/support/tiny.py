@@ -31,6 +31,8 @@ from sluicegate.runtime.known_answer import greeting
 ESCALATE_ALL = Thresholds(escalate=-1000, block=50)
 CPU = torch.device("cpu")
 LAYERS, HIDDEN, CONTEXT = 3, 32, 512
+HEAD = 8
+"""The tests on vLLM raise it to the least that its kernels take."""
 TEMPLATE = (
     "{% for m in messages %}<|open|>{{ m.role }}\n{{ m.content }}"
     "{% for call in m.tool_calls %}{{ call.function | tojson }}{% endfor %}<|close|>\n{% endfor %}"
@@ -69,7 +71,7 @@ def make_model(family, seed=0, **overrides):
         "num_hidden_layers": LAYERS,
         "num_attention_heads": 4,
         "num_key_value_heads": 2,
-        "head_dim": 8,
+        "head_dim": HEAD,
         "max_position_embeddings": CONTEXT,
         "initializer_range": 0.2,
         "bos_token_id": 0,
@@ -131,7 +133,7 @@ def save_bundle(
         "head.weight": torch.randn(HIDDEN, columns),
         "head.bias": torch.randn(columns),
         "layers.1.self_attn.v_proj.lora_down": torch.randn(2, HIDDEN),
-        "layers.1.self_attn.v_proj.lora_up": torch.randn(16, 2),
+        "layers.1.self_attn.v_proj.lora_up": torch.randn(2 * HEAD, 2),
     }
     calibration = Calibration(
         dtype="float32",

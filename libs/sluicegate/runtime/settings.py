@@ -106,7 +106,7 @@ class Settings(KafkaSettings):
     @model_validator(mode="before")
     @classmethod
     def _suit_the_upstream(cls, given: dict[str, object]) -> dict[str, object]:
-        return {"strategy": "two-stage", **given} if given.get("upstream") else given
+        return {"strategy": "exchange", **given} if given.get("upstream") else given
 
     @model_validator(mode="after")
     def _lane_can_run(self) -> Self:
@@ -162,7 +162,7 @@ class Settings(KafkaSettings):
         if (variable := model.upstream_key_env) and not os.environ.get(variable):
             raise SluicegateError(f"The model {name} needs its upstream's key in {variable}.")
         own = {field: value for field, value in model if field in type(self).model_fields}
-        own["strategy"] = model.strategy or ("two-stage" if model.upstream else "probe-cascade")
+        own["strategy"] = model.strategy or ("exchange" if model.upstream else "probe-cascade")
         own["upstream_key"] = SecretStr(os.environ[variable]) if variable else None
         return self.model_copy(update={**own, "models": (name,)})
 

@@ -28,7 +28,8 @@ _REASONS = {
     "kv_cache_dtype": "the probe was trained on other activations",
     "enable_lora": "the probe was trained on other activations",
     "kv_transfer_config": "another engine would compute positions unscored",
-    "compilation_config": "a pass could split the residual stream between devices",
+    "compilation_config": "a compiler pass could move or split the residual stream",
+    "data_parallel_size": "experts would split a batch's rows between devices",
 }
 _PACKAGE = __name__.rpartition(".")[0]
 
@@ -52,7 +53,6 @@ def configure(model: str, dtype: str, options: Mapping[str, object], *, full: bo
 
     if vllm.__version__.partition("+")[0] != VERSION:
         raise ModelError(f"The tap is written for vLLM {VERSION}, and this is {vllm.__version__}.")
-    splitting = {"enable_sp": False, "fuse_gemm_comms": False, "fuse_allreduce_rms": False}
     arguments = vllm.AsyncEngineArgs(
         model=model,
         dtype=dtype,
@@ -60,9 +60,7 @@ def configure(model: str, dtype: str, options: Mapping[str, object], *, full: bo
         scheduling_policy="priority",
         structured_outputs_config={"backend": "guidance", "disable_any_whitespace": True},
         max_logprobs=20,
-        disable_log_stats=True,
         worker_cls=f"{_PACKAGE}.worker.TappedWorker",
-        compilation_config={"pass_config": splitting},
         # The cache of compiled graphs is keyed by this, and not by the worker's class.
         additional_config={KEY: {"full": full, "version": version("sluicegate")}},
         **options,

@@ -37,7 +37,7 @@ class VllmEngine:
             from vllm.v1.engine.async_llm import AsyncLLM
 
             _keep_rows_on_merge()
-            self._llm = AsyncLLM.from_vllm_config(config, disable_log_stats=True)
+            self._llm = AsyncLLM.from_vllm_config(config)
         except (RuntimeError, ValueError) as error:
             raise ModelError(f"vLLM could not start: {error}") from error
         # The pass that scores the last token samples one more, which needs a place.
