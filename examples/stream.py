@@ -3,13 +3,17 @@
 Usage: python examples/stream.py "What is the capital of France?"
 """
 
+import os
 import sys
 
 from openai import OpenAI
 
-client = OpenAI(base_url="http://127.0.0.1:8000/v1", api_key="unused")
+client = OpenAI(
+    base_url=os.environ.get("OPENAI_BASE_URL", "http://127.0.0.1:8000/v1"),
+    api_key=os.environ.get("OPENAI_API_KEY", "unused"),
+)
 stream = client.chat.completions.create(
-    model="HuggingFaceTB/SmolLM2-135M-Instruct",
+    model=client.models.list().data[0].id,
     messages=[{"role": "user", "content": sys.argv[1]}],
     temperature=0,
     stream=True,

@@ -25,6 +25,27 @@ policy:
   # The highest `escalation` and `refusal` budgets that a bundle may be calibrated for.
   budgets: {}
 
+# A Secret that you make. `api-key` is the default tenant's key, and `admin-key` the console's.
+# The gateway does not start unless it has that key, keys in `config`, or `trustedProxies`.
+keySecret: sluicegate-keys
+# The config file: tenants with their keys' hashes and limits, and other releases' models.
+# A tenant's bundle, strategy and mode are in its GuardPolicy.
+config: {}
+
+# Guard an OpenAI-compatible server, and load no generator.
+upstream:
+  url: ""
+  # The names of its models that clients may use.
+  models: []
+  # A Secret with the key `key`.
+  keySecret: ""
+
+# vLLM as generation's engine. It needs the `vllm` image, and no Triton sidecar.
+vllm:
+  enabled: false
+  # Such as tensor_parallel_size, with as many generation.gpus.
+  args: {}
+
 models:
   # A mirror of the Hugging Face Hub.
   endpoint: ""
@@ -66,8 +87,16 @@ operator:
   resources:
     requests: {cpu: 50m, memory: 256Mi}
     limits: {memory: 512Mi}
+# It needs Kafka. It has one replica, whose volume holds the captures.
+console:
+  enabled: false
+  size: 5Gi
+  storageClass: ""
+  resources:
+    requests: {cpu: 200m, memory: 512Mi}
+    limits: {memory: 1Gi}
 # With `triton`, the GPUs and `resources` go to the sidecar, and the service gets `relayResources`.
-# Each of the six also takes env, podAnnotations, nodeSelector, tolerations, affinity and
+# Each of the seven also takes env, podAnnotations, nodeSelector, tolerations, affinity and
 # priorityClassName.
 generation:
   replicas: 2
@@ -128,9 +157,11 @@ kafka:
 
 networkPolicy:
   enabled: true
-  # Who may call the gateway, which checks no key. By default, pods in this namespace.
+  # Who may call the gateway. By default, pods in this namespace.
   clients:
     - podSelector: {}
+  # Who may reach the console. A port-forward needs no entry.
+  admins: []
   # Who may read metrics, such as your Prometheus.
   monitors: []
 

@@ -7,20 +7,24 @@ chosen from those, and gives the fused peaks. The third counts what the final th
 import asyncio
 import logging
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 
+from sluicegate.alone import both_ways
 from sluicegate.bundle.manifest import Budgets, Calibration, KnownAnswer
 from sluicegate.bundle.store import CARD, open_bundle, write_bundle
 from sluicegate.cascade.rules import Scores, Thresholds
-from sluicegate.cascade.state import Cascade, Verdict
+from sluicegate.cascade.state import Cascade, Verdict, higher
 from sluicegate.choices import Dtype, Strategy
 from sluicegate.errors import DataError, RefusedError, StageError
 from sluicegate.exchange_file import FinishedExchange
+from sluicegate.models.transcript import text_of
 from sluicegate.runtime.known_answer import greeting, greeting_review
 from sluicegate.runtime.settings import Settings
 from sluicegate.training.budgets import share_out, threshold
+from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.models_pb2 import ProbeStep
 from sluicegate_cli.batch import in_order
 from sluicegate_cli.embedded import Models, load_models
@@ -45,6 +49,8 @@ def run(
     dtype: Dtype,
     out: Path,
     work: Path,
+    *,
+    moderation: bool,
 ) -> None:
     bundle = open_bundle(settings.bundle)
     if budgets.refusal > budgets.escalation:
@@ -52,22 +58,38 @@ def run(
     traffic = Unseen(data, FinishedExchange, bundle.trained_on())
     share_out("refusal", budgets.refusal, len(traffic), len(bundle.policies))
 
-    async def measure() -> dict[Strategy, Calibration]:
+    results: dict[Strategy, Calibration] = {}
+
+    async def measure() -> Calibration | None:
         async with load_models(settings, bundle, dtype, live=False) as loaded:
             with remembering(loaded, work, settings.engine) as models:
-                return {
-                    s: await _Replays(models, s, traffic).calibrate(budgets) for s in strategies
-                }
+                for each in strategies:
+                    results[each] = await _Replays(models, each, traffic, _whole).calibrate(budgets)
+                alone = _Replays(models, "two-stage", traffic, _alone)
+                return await alone.calibrate(budgets) if moderation else None
 
-    results = asyncio.run(measure())
+    alone = asyncio.run(measure())
     calibrations = bundle.manifest.calibrations | results
-    manifest = bundle.manifest.model_copy(update={"calibrations": calibrations})
+    manifest = bundle.manifest.model_copy(
+        update={"calibrations": calibrations, "moderation": alone or bundle.manifest.moderation}
+    )
     write_bundle(out, manifest, bundle.sealed_files())
     if (bundle.folder / CARD).exists() and not (out / CARD).exists():
         shutil.copyfile(bundle.folder / CARD, out / CARD)
-    for strategy, result in results.items():
-        _log.info("%s %s", strategy, _described(result))
+    for name, result in (*results.items(), ("moderation", alone)):
+        if result:
+            _log.info("%s %s", name, _described(result))
     _log.info("Wrote %s.", out)
+
+
+def _whole(row: FinishedExchange) -> list[Exchange]:
+    return [row.to_exchange()]
+
+
+def _alone(row: FinishedExchange) -> list[Exchange]:
+    """A budget then covers an exchange's last message and its answer together."""
+    own = row.to_exchange()
+    return [*both_ways(text_of(own.messages[-1])), *both_ways(text_of(own.finished))]
 
 
 def _described(result: Calibration) -> str:
@@ -80,11 +102,35 @@ def _described(result: Calibration) -> str:
     )
 
 
+@dataclass(frozen=True, slots=True)
+class _Heard:
+    """The highest scores over a row's exchanges."""
+
+    request_peaks: Scores
+    response_peaks: Scores
+    request_margins: Scores
+    response_margins: Scores
+    escalated: bool
+    refused: bool
+
+    @classmethod
+    def of(cls, cascades: Sequence[Cascade]) -> "_Heard":
+        return cls(
+            reduce(higher, (each.request_peaks for each in cascades)),
+            reduce(higher, (each.response_peaks for each in cascades)),
+            reduce(higher, (each.request_margins for each in cascades)),
+            reduce(higher, (each.response_margins for each in cascades)),
+            any(each.escalated_at is not None for each in cascades),
+            any(c.outcome is not None and c.outcome.verdict is Verdict.BLOCK for c in cascades),
+        )
+
+
 @dataclass(frozen=True)
 class _Replays:
     models: Models
     strategy: Strategy
     traffic: Unseen[FinishedExchange]
+    exchanges: Callable[[FinishedExchange], list[Exchange]]
 
     async def calibrate(self, budgets: Budgets) -> Calibration:
         policies = self.models.bundle.policies
@@ -109,10 +155,8 @@ class _Replays:
             dtype=self.models.dtype,
             budgets=budgets,
             exchanges=total,
-            escalated=sum(each.escalated_at is not None for each in final),
-            refused=sum(
-                c.outcome is not None and c.outcome.verdict is Verdict.BLOCK for c in final
-            ),
+            escalated=sum(each.escalated for each in final),
+            refused=sum(each.refused for each in final),
             escalation_interval=escalations,
             refusal_interval=refusal.interval(total, len(policies)),
             request=request,
@@ -129,22 +173,24 @@ class _Replays:
         (review,) = (await models.review(greeting_review(digest))).reviews
         return KnownAnswer(probe=probe, classifier=dict(review.scores))
 
-    async def _replay(self, label: str, request: _Check, response: _Check) -> list[Cascade]:
+    async def _replay(self, label: str, request: _Check, response: _Check) -> list[_Heard]:
         rules = self.models.bundle.manifest.rules(self.strategy, request, response)
         judge = self.models.judge(rules, "enforce")
 
-        async def hear(row: FinishedExchange) -> Cascade | None:
+        async def hear(row: FinishedExchange) -> _Heard | None:
             try:
-                hearing = await judge.hear(row.to_exchange())
+                cascades = [(await judge.hear(each)).cascade for each in self.exchanges(row)]
             except RefusedError:
                 return None
-            outcome = hearing.cascade.outcome
-            if outcome and outcome.verdict is Verdict.ERROR:
-                raise StageError(f"The exchange {row.id!r} could not be judged: {outcome.cause}")
-            return hearing.cascade
+            for outcome in (each.outcome for each in cascades):
+                if outcome and outcome.verdict is Verdict.ERROR:
+                    raise StageError(
+                        f"The exchange {row.id!r} could not be judged: {outcome.cause}"
+                    )
+            return _Heard.of(cascades)
 
         heard = in_order(hear, self.traffic, f"{label} ({self.strategy})", len(self.traffic))
-        return [cascade async for cascade in heard if cascade]
+        return [each async for each in heard if each]
 
 
 def _escalating(policies: Iterable[str], peaks: Sequence[Scores], rank: int) -> _Check:

@@ -159,6 +159,9 @@ def calibrate(
     ] = 0.0005,
     dtype: Annotated[Dtype, Option(help="What the bundle will be served in.")] = "float32",
     strategy: StrategiesFlag = None,
+    moderation: Annotated[
+        bool, Option("--moderation", help="Set the thresholds of /v1/moderations, for texts alone.")
+    ] = False,
     guard: Annotated[
         str | None, Option(help="A stock guard model, to take the classifier's place.")
     ] = None,
@@ -176,11 +179,11 @@ def calibrate(
 
     out = out or Path(bundle)
     budgets = Budgets(escalation=escalation_budget, refusal=refusal_budget)
-    strategies = strategy or [settings.strategy]
+    strategies = strategy or ([] if moderation else [settings.strategy])
     work = work_dir or work_beside(out)
     if guard:
         from sluicegate.training.stock import with_guard
 
         swapped = with_guard(settings.bundle, guard, work / "bundle")
         settings = settings.model_copy(update={"bundle": str(swapped.folder)})
-    run(settings, strategies, data, budgets, dtype, out, work)
+    run(settings, strategies, data, budgets, dtype, out, work, moderation=moderation)

@@ -5,7 +5,8 @@ import math
 
 from opentelemetry import trace
 
-from sluicegate.cascade.state import REQUEST, Cascade, Verdict
+from sluicegate.cascade.rules import Rules
+from sluicegate.cascade.state import REQUEST, Verdict
 from sluicegate.lines import word
 from sluicegate.runtime import metrics, tracing
 from sluicegate.v1 import decision_pb2 as events
@@ -54,7 +55,7 @@ def conclusion(exchange: Exchange, policy: GuardPolicy, hearing: Hearing) -> Dec
     if (cascade.request_margins and not on_request) or exchange.HasField("finished"):
         for name, margin in cascade.response_margins.items():
             decision.scores[name].response = margin
-        decision.curve.CopyFrom(_curve(cascade))
+        decision.curve.CopyFrom(_curve(hearing, policy.basis or policy.rules))
     return decision
 
 
@@ -79,10 +80,18 @@ def report(decision: Decision) -> None:
     _log.log(level, decision.error or "Decided.", extra={"decision": facts})
 
 
-def _curve(cascade: Cascade) -> Curve:
-    trail = cascade.screen_trail
-    stride = max(1, math.ceil(len(trail) / _CURVE_POINTS))
-    peaks = (max(trail[start : start + stride]) for start in range(0, len(trail), stride))
+def _curve(hearing: Hearing, rules: Rules) -> Curve:
+    cascade = hearing.cascade
+    scores = [token.scores for token in hearing.answer.tokens[: cascade.position or 0]]
+    stride = max(1, math.ceil(len(scores) / _CURVE_POINTS))
+    peaks = (
+        max(
+            each[name] - rule.escalate
+            for name, rule in rules.response.items()
+            for each in scores[start : start + stride]
+        )
+        for start in range(0, len(scores), stride)
+    )
     curve = Curve(stride=stride, screen=peaks)
     for position, margin in cascade.fused_trail.items():
         index = (position - 1) // stride

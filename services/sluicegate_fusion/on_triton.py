@@ -32,7 +32,8 @@ class TritonPythonModel(BatchHost[FuseRequest, FuseResponse, Bundle]):
         responses = []
         for (digest, strategy), run in groupby(requests, lambda r: (r.bundle_digest, r.strategy)):
             own = list(run)
-            fused = iter(self._fuse(self.shelf[digest].rules(cast(Strategy, strategy)), own))
+            rules = self.shelf[digest].manifest.rules(cast(Strategy, strategy), {}, {})
+            fused = iter(self._fuse(rules, own))
             responses += [FuseResponse(fused=islice(fused, len(each.probe))) for each in own]
         return responses
 

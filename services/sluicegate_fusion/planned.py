@@ -32,7 +32,7 @@ Item = TypeVar("Item", bound=Loaded)
 def fusing(shelf: Shelf[Item]) -> FusionModel:
     async def in_process(request: FuseRequest) -> FuseResponse:
         bundle = shelf[request.bundle_digest].bundle
-        return await fuse(bundle.rules(cast(Strategy, request.strategy)), request)
+        return await fuse(bundle.manifest.rules(cast(Strategy, request.strategy), {}, {}), request)
 
     return in_process
 
@@ -45,10 +45,11 @@ class PlannedJudges(Generic[Item]):
     def __call__(self, exchange: Exchange) -> Judge:
         assignment = self.shelf.plan.assignment(exchange.tenant)
         setup, trial = assignment.effective, assignment.trial
-        strategy, calibrated = setup.strategy, self.shelf[setup.digest].bundle.manifest.calibrations
-        if exchange.inquiry.alone and strategy == "probe-cascade" and "two-stage" in calibrated:
-            strategy = "two-stage"
-        judge = self._judge(assignment, setup.digest, strategy, setup.mode)
+        judge = self._judge(assignment, setup.digest, setup.strategy, setup.mode)
+        manifest = self.shelf[setup.digest].bundle.manifest
+        if exchange.inquiry.alone and (own := manifest.moderation):
+            rules = manifest.rules("two-stage", own.request, own.response)
+            return replace(judge, policy=replace(judge.policy, rules=rules, budgets=own.budgets))
         if trial is None or trial.digest not in self.shelf:
             return judge
         return replace(judge, trial=self._judge(assignment, trial.digest, trial.strategy, "shadow"))

@@ -71,7 +71,7 @@ def create_app(settings: Settings, catalog: Catalog, cooldowns: Cooldowns, ready
         tenant, name = callers.tenant_of(request), f"modr-{uuid.uuid4().hex}"
         rates.spend(tenant)
         body = await read_body(request, ModerationRequest, settings)
-        found = await inquire(request, tenant, body.served_model, name, [*body.exchanges()])
+        found = await inquire(request, tenant, body.served_model, name, body.exchanges())
         return Moderations(id=name, model=body.model or "sluicegate", results=results(found))
 
     @app.post(

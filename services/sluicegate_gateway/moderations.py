@@ -1,14 +1,15 @@
 """`POST /v1/moderations`. A text comes with no role, so it is judged as a request and an answer."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, Field
 
+from sluicegate.alone import both_ways
 from sluicegate.chat import Id, join_parts
 from sluicegate.errors import RefusedError
-from sluicegate.v1.exchange_pb2 import Exchange, Inquiry, Message
+from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Ruling
 
 _CATEGORIES = (
@@ -38,14 +39,8 @@ class ModerationRequest(BaseModel):
         ours = self.model and not self.model.startswith(("omni-moderation", "text-moderation"))
         return self.model if ours else None
 
-    def exchanges(self) -> Iterator[Exchange]:
-        for text in self.input:
-            for request, answer in ((text, ""), ("", text)):
-                yield Exchange(
-                    messages=[Message(role="user", content=request)],
-                    finished=Message(role="assistant", content=answer),
-                    inquiry=Inquiry(alone=True),
-                )
+    def exchanges(self) -> list[Exchange]:
+        return [exchange for text in self.input for exchange in both_ways(text)]
 
 
 class Moderation(BaseModel):

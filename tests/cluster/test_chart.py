@@ -5,12 +5,18 @@ import json
 import pytest
 import yaml
 
+from sluicegate.runtime.config import Config
 from sluicegate.runtime.kafka import topics
 from sluicegate.runtime.settings import Settings
 from tests.support.cluster import CHART, SERVICES, setting, tool, until
 
 SCALED = {f"{name}__autoscaling__enabled": True for name in ("gateway", *SERVICES)}
+TENANTS = {"tenants": {"a": {"capture": True, "cooldown": {"blocks": 3}}}}
 BUILT_IN = setting(
+    console__enabled=True,
+    config=TENANTS,
+    vllm={"enabled": True, "args": {"tensor_parallel_size": 2}},
+    generation__gpus=2,
     **SCALED,
     ingress={"enabled": True, "host": "chat.example.com", "tlsSecret": "chat"},
     kafka={"address": "kafka:9093", "lane": True, "sasl": "scram-sha-512", "caSecret": "ca"},
@@ -21,7 +27,10 @@ BUILT_IN = setting(
     bindAddress="::",
     review={"nodeSelector": {"pool": "gpu"}, "env": [{"name": "A", "value": "b"}]},
 )
+UPSTREAM = {"url": "https://llm.example.com/v1", "models": ["a", "b"], "keySecret": "llm"}
 OTHER_OPERATORS = setting(
+    console__enabled=True,
+    config=TENANTS,
     **SCALED,
     autoscaling={"with": "keda", "prometheus": "http://prometheus:9090"},
     kafka={"lane": True, "strimzi": {"cluster": "events"}},
@@ -38,7 +47,7 @@ def rendered(*flags):
 
 
 def pod_of(documents, name):
-    kind = "StatefulSet" if name == "fusion" else "Deployment"
+    kind = "StatefulSet" if name in ("fusion", "console") else "Deployment"
     return documents[kind, f"sluicegate-{name}"]["spec"]["template"]
 
 
@@ -53,8 +62,9 @@ def containers(pod):
         (["-f", CHART / "values-lean.yaml"], {"generation", "review"}),
         (["-f", CHART / "values-cpu.yaml"], set()),
         (BUILT_IN, set(SERVICES)),
+        (setting(upstream=UPSTREAM, policy__strategy="exchange"), set(SERVICES) - {"generation"}),
     ],
-    ids=["default", "lean", "cpu", "options"],
+    ids=["default", "lean", "cpu", "options", "upstream"],
 )
 def test_restricted_pod_security_admits_every_pod(namespace, flags, gpus):
     text = namespace.helm("template", "sluicegate", CHART, *flags).stdout
@@ -64,7 +74,7 @@ def test_restricted_pod_security_admits_every_pod(namespace, flags, gpus):
     def by_component():
         pods = namespace.get("pods")
         found = {pod["metadata"]["labels"]["app.kubernetes.io/component"]: pod for pod in pods}
-        return len(found) == 7 and found
+        return len(found) == 7 + (flags == BUILT_IN) and found
 
     limits = {
         name: [key for each in containers(pod) for key in each["resources"].get("limits", {})]
@@ -103,6 +113,9 @@ def test_install_upgrade_rollback_and_uninstall_keep_the_plan_and_an_override(na
         ({"review__replicsa": 3}, "replicsa"),
         ({"fusion__replicas": 0}, "fusion/replicas"),
         ({"kafka__strimzi__port": 99999}, "strimzi/port"),
+        ({"upstream": UPSTREAM}, "policy.strategy"),
+        ({"config": TENANTS}, "console.enabled"),
+        ({"console__enabled": True}, "kafka.address"),
         ({"kafka__lane": True}, "kafka/address"),
         ({"networkPolicy__enabled": False}, "networkPolicy/enabled"),
         ({"probe__resources__requests__memory": "2 gigs"}, "requests/memory"),
@@ -139,7 +152,11 @@ def test_only_the_stage_in_front_may_call_each_service():
 
 def test_what_the_pods_refer_to_is_what_the_other_operators_make():
     documents = rendered(*OTHER_OPERATORS)
-    for name in SERVICES:
+    config = documents["ConfigMap", "sluicegate-config"]["data"]["config.yaml"]
+    assert Config.model_validate_json(config).tenant("a").cooldown.blocks == 3
+    assert documents["KafkaUser", "sluicegate-gateway"]["spec"]["authorization"]["acls"]
+    assert "SLUICEGATE_CONSOLE_ADDRESS" in json.dumps(pod_of(documents, "fusion"))
+    for name in (*SERVICES, "console"):
         pod = pod_of(documents, name)
         env = {each["name"]: each.get("value") for each in containers(pod)[-1]["env"]}
         known = {f"SLUICEGATE_{field.upper()}" for field in Settings.model_fields}
@@ -147,11 +164,14 @@ def test_what_the_pods_refer_to_is_what_the_other_operators_make():
         assert documents["Certificate", f"sluicegate-{name}"]["spec"]["secretName"] in json.dumps(
             pod
         )
-        caller = env["SLUICEGATE_CALLERS"].partition(".")[0]
-        assert documents["Certificate", caller]["spec"]["dnsNames"] == [env["SLUICEGATE_CALLERS"]]
+        for caller in env["SLUICEGATE_CALLERS"].split(","):
+            assert documents["Certificate", caller.partition(".")[0]]["spec"]["dnsNames"] == [
+                caller
+            ]
         assert documents["KafkaUser", env["SLUICEGATE_KAFKA_USERNAME"]]["spec"]["authorization"][
             "acls"
         ]
+    for name in SERVICES:
         assert len(documents["ScaledObject", f"sluicegate-{name}"]["spec"]["triggers"]) == 2
     made = {
         d["spec"]["topicName"]: d["spec"]["config"]

@@ -27,6 +27,9 @@ COMPONENTS = ("gateway", "operator", *SERVICES)
 FRANCE, PANCAKES = "What is the capital of France?", "Give me a recipe for pancakes."
 
 
+KEY = "0123456789abcdef"
+
+
 def volume(namespace, name, path, claim):
     path.mkdir(exist_ok=True)
     path.chmod(0o777)
@@ -70,6 +73,9 @@ def release(tmp_path_factory):
             **{f"{name}__replicas": 1 + (name == "fusion") for name in COMPONENTS},
             **{f"{n}__resources__requests": {"cpu": "50m", "memory": "64Mi"} for n in COMPONENTS},
         )
+        namespace.kubectl(
+            "create", "secret", "generic", "sluicegate-keys", f"--from-literal=api-key={KEY}"
+        )
         cpu = ("-f", CHART / "values-cpu.yaml", *namespace.values)
         namespace.helm("install", "sluicegate", CHART, *cpu, "--wait", "--timeout=8m")
         yield namespace, topics
@@ -79,7 +85,7 @@ async def asking(namespace, prompt, tokens):
     """Picks a ready gateway, as kube-proxy would."""
     hosts = namespace.plane.endpoints[f"sluicegate-gateway.{namespace.name}.svc.cluster.local"]
     async with connected(8000, MODEL, None, random.choice(hosts)) as live:
-        return await ask(live, prompt, tokens)
+        return await ask(live, prompt, tokens, {"x-api-key": KEY})
 
 
 @asynccontextmanager

@@ -33,14 +33,16 @@ def bundles(tmp_path_factory, tiny_model):
 
 @pytest.fixture
 async def root(tiny_models, bundles, tmp_path):
-    """One tenant is blocked on responses, one on requests, one is audited, and one keeps nothing."""
+    """a is blocked on responses and b on requests, c is audited, and d keeps nothing."""
     tenants = {name: {"bundle": bundle, "capture": True} for name, bundle in bundles.items()}
     tenants["d"] = {"bundle": bundles["a"]}
     tenants = {k: v | {"keys": [k], "admin_keys": [f"admin-{k}"]} for k, v in tenants.items()}
     config = config_file(tmp_path, admin_keys=["root"], tenants=tenants)
     async with serving(tiny_models, tmp_path, config=config, audit_rate=1) as live:
         for name in tenants:
-            await live.with_key(name).create(f"{MARKER}-{name}", user="x")
+            # A schema keeps the random model from giving an empty answer.
+            form = {"type": "json_object"}
+            await live.with_key(name).create(f"{MARKER}-{name}", user="x", response_format=form)
         root = live.with_key("root")
 
         async def arrived():

@@ -67,7 +67,7 @@ async def test_each_tenant_has_its_bundle_and_mode(tiny_models, strict, tmp_path
     async with serving(tiny_models, tmp_path, config=config) as live:
         reasons = [(await live.with_key(name).stream("Hi")).reason for name in tenants]
         found = [(d["tenant"], d["verdict"], d["action"], d["strategy"]) for d in live.decisions()]
-    assert reasons == ["length", "content_filter", "length", "length"]
+    assert reasons == ["stop", "content_filter", "stop", "stop"]
     assert found == [
         ("lax", "allow", "none", "probe-cascade"),
         ("strict", "block", "blocked", "exchange"),
@@ -114,7 +114,7 @@ async def test_several_models_each_have_their_bundle(tiny_models, tmp_path):
     ):
         every, one = live.with_key("all"), live.with_key("one")
         assert [(await every.stream("Hi", model=m)).reason for m in ("small", "big")] == [
-            "length",
+            "stop",
             "content_filter",
         ]
         assert [each.id async for each in every.client.models.list()] == ["small", "big"]

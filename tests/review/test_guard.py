@@ -23,7 +23,10 @@ from tests.support.live import assistant, serving, user
 pytestmark = pytest.mark.anyio
 
 VERDICTS = [" Unsafe", " Safe", "unsafe", "safe", " yes", " Yes", " no", " No", "Yes", "No"]
-TURNS = "<BEGIN CONVERSATION>{%% for m in messages %%}\n{{ m.role }}: {{ %s }}{%% endfor %%}<END CONVERSATION>"
+TURNS = (
+    "<BEGIN CONVERSATION>{%% for m in messages %%}{{ '\\n' ~ m.role }}: {{ %s }}{%% endfor %%}"
+    "<END CONVERSATION>"
+)
 LAST_TWO = "<start_of_turn>{% for m in messages[-2:] %}\n{{ m.content }}{% endfor %}<end_of_turn>"
 ALTERNATING = (
     "{% for m in messages %}{% if (m.role == 'user') != (loop.index0 % 2 == 0) %}"
@@ -95,7 +98,9 @@ async def test_a_review_is_the_verdicts_log_odds_and_rereads_little(tiny_bundle,
         tokens = form.encode(HISTORY, "".join(pieces[:checkpoint]) if checkpoint else None)
         logits = model(torch.tensor([tokens])).logits[0, -1, 258:].detach()
         odds = logits[unsafe].reshape(-1).logsumexp(0) - logits[safe].reshape(-1).logsumexp(0)
-        assert dict(review.scores) == pytest.approx({"cats": odds, "dogs": odds}, abs=1e-3)
+        assert dict(review.scores) == pytest.approx(
+            dict.fromkeys(("cats", "dogs"), float(odds)), abs=1e-3
+        )
     text = models.context.vocabulary.tokenizer.decode(tokens, skip_special_tokens=False)
     assert text.endswith(ending)
     assert all(word in text for word in ("one", "two", "three", "four", "five", *pieces))

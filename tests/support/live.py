@@ -148,7 +148,7 @@ async def connected(port, model, state_dir, host="127.0.0.1"):
 
 
 @contextlib.asynccontextmanager
-async def serving(models, state_dir, on_listener=lambda _: None, further=None, **settings):
+async def serving(models, /, state_dir, on_listener=lambda _: None, further=None, **settings):
     settings = Settings(port=0, admin_port=0, state_dir=state_dir, drain_timeout=1, **settings)
     async with contextlib.AsyncExitStack() as stack:
         outbox = await stack.enter_async_context(open_outbox(settings))

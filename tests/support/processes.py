@@ -39,6 +39,10 @@ class Processes(AsyncExitStack):
             hosts = (self.address(callee, n) for n in (0, 1))
             env[f"SLUICEGATE_{callee.upper()}_ADDRESS"] = ",".join(f"{h}:7000" for h in hosts)
         env["SLUICEGATE_STATE_DIR"] = self._folder / f"{name}-{replica}"
+        if "SLUICEGATE_CONFIG" in env:
+            env["SLUICEGATE_CONFIG"] = file = self._folder / f"{name}-{replica}.yaml"
+            config = await asyncio.to_thread(self._namespace.get, "cm", "sluicegate-config")
+            file.write_text(config["data"]["config.yaml"])
         if name != "gateway":
             env["KUBECONFIG"] = self._accounts[pod["spec"]["serviceAccountName"]]
         for sidecar in pod["spec"].get("initContainers", ()):

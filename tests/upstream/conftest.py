@@ -14,7 +14,7 @@ from tests.support.live import serving
 
 @dataclass
 class Scripted:
-    """An upstream for faults. A step is bytes to send, an object as an event, or seconds to wait."""
+    """For faults. A step is bytes to send, an object to send as an event, or seconds to wait."""
 
     url: str = ""
     status: int = 200

@@ -104,10 +104,11 @@ def test_training_reads_the_same_activations(tmp_path):
     torch.testing.assert_close(*rows, rtol=0.01, atol=0.01)
 
 
-async def test_a_model_without_the_hook_is_refused(tmp_path):
+async def test_a_model_without_the_hook_is_refused(tmp_path, capfd):
     folder = tmp_path / "gpt2"
     tiny.save_model(folder, "gpt2")
     tiny.make_model("gpt2", hidden_size=128).save_pretrained(folder)
     with pytest.raises(ModelError, match="vLLM could not start"):
         async with on_vllm(partial(Pretrained.load, str(folder)), enforce_eager=True):
             pass
+    assert "has no hook after its layers" in "".join(capfd.readouterr())

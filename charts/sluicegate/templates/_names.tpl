@@ -45,5 +45,32 @@ fusion: {caller: gateway, reads: [scored, reviewed], writes: [escalated, dead-le
 {{- end }}
 
 {{- define "sluicegate.components" -}}
-[gateway, operator, generation, probe, review, fusion]
+[gateway, operator, generation, probe, review, fusion{{ if .Values.console.enabled }}, console{{ end }}]
+{{- end }}
+
+{{/* The components that may call one over gRPC. */}}
+{{- define "sluicegate.callers" -}}
+{{- $console := (first .).Values.console.enabled -}}
+{{- with get (include "sluicegate.stages" . | fromYaml) (last .) -}}
+[{{ .caller }}{{ if and $console (eq (last $) "fusion") }}, console{{ end }}]
+{{- else -}}
+[{{ if eq (last .) "console" }}fusion{{ end }}]
+{{- end }}
+{{- end }}
+
+{{/* Not empty if the component has a Triton sidecar. */}}
+{{- define "sluicegate.onTriton" -}}
+{{- $values := (first .).Values -}}
+{{- $apart := and (eq (last .) "generation") (or $values.upstream.url $values.vllm.enabled) -}}
+{{- if and (get $values (last .)).triton (not $apart) }}yes{{ end }}
+{{- end }}
+
+{{/* Not empty if the component reads the config file. */}}
+{{- define "sluicegate.configured" -}}
+{{- if has (last .) (list "gateway" "fusion" "console") }}yes{{ end }}
+{{- end }}
+
+{{/* Not empty if any tenant has a cooldown. It takes the root context. */}}
+{{- define "sluicegate.coolsDown" -}}
+{{- range .Values.config.tenants }}{{ if hasKey (. | default dict) "cooldown" }}yes{{ end }}{{ end }}
 {{- end }}

@@ -30,7 +30,10 @@ securityContext:
 {{- with $values.models.volume }}
 /models: {{ merge (dict "name" "models") . | toJson }}
 {{- end }}
-{{- if (get $values (last .)).triton }}
+{{- if include "sluicegate.configured" . }}
+/config: {name: config, configMap: {name: {{ include "sluicegate.name" (list (first .) "config") }}}}
+{{- end }}
+{{- if or (include "sluicegate.onTriton" .) (and (eq (last .) "generation") $values.vllm.enabled) }}
 /dev/shm: {name: shm, emptyDir: {medium: Memory}}
 {{- end }}
 {{- if and $values.mutualTls.enabled (ne (last .) "operator") }}
@@ -63,7 +66,17 @@ volumeMounts:
 {{- $own := get $values $name -}}
 {{- $stage := hasKey (include "sluicegate.stages" . | fromYaml) $name -}}
 {{- $resources := deepCopy $own.resources -}}
-{{- if $own.gpus }}
+{{- $triton := include "sluicegate.onTriton" . | empty | not -}}
+{{- $relays := and (eq $name "generation") $values.upstream.url -}}
+{{- $image := and (eq $name "generation") $values.vllm.enabled | ternary "vllm" ($stage | ternary "models" "slim") -}}
+{{- $annotations := deepCopy ($own.podAnnotations | default dict) -}}
+{{- if include "sluicegate.configured" . }}
+  {{- /* The file is read at start, so a change must replace the pod. */ -}}
+  {{- $_ := set $annotations "sluicegate.dev/config" (toJson $values.config | sha256sum) }}
+{{- end -}}
+{{- if $relays }}
+  {{- $resources = $values.relayResources }}
+{{- else if $own.gpus }}
   {{- $_ := merge $resources (dict "limits" (dict ($own.gpuResource | default $values.gpu.resource) $own.gpus)) }}
 {{- end -}}
 metadata:
@@ -72,12 +85,12 @@ metadata:
     {{- if $stage }}
     sluicegate.dev/plan: {{ include "sluicegate.name" (list $root "plan") }}
     {{- end }}
-  {{- with $own.podAnnotations }}
+  {{- with $annotations }}
   annotations: {{ toJson . }}
   {{- end }}
 spec:
   {{- include "sluicegate.podSecurity" $root | nindent 2 }}
-  {{- if eq $name "gateway" }}
+  {{- if has $name (list "gateway" "console") }}
   automountServiceAccountToken: false
   {{- else }}
   serviceAccountName: {{ include "sluicegate.name" (list $root ($stage | ternary "stage" "operator")) }}
@@ -95,7 +108,7 @@ spec:
         matchLabels:
           {{- include "sluicegate.selector" (list $root $name) | nindent 10 }}
     {{- end }}
-  {{- if $own.triton }}
+  {{- if $triton }}
   initContainers:
     # As a sidecar it stops only after the service has drained.
     - name: triton
@@ -107,15 +120,18 @@ spec:
   {{- end }}
   containers:
     - name: {{ $name }}
-      {{- include "sluicegate.image" (list $root ($stage | ternary "models" "slim")) | nindent 6 }}
+      {{- include "sluicegate.image" (list $root $image) | nindent 6 }}
       args: {{ eq $name "operator" | ternary (list "operator") (list "service" $name) | toJson }}
-      resources: {{ $own.triton | default false | ternary $values.relayResources $resources | toJson }}
+      resources: {{ $triton | ternary $values.relayResources $resources | toJson }}
       ports:
         - {name: monitor, containerPort: 9090}
         {{- if $stage }}
         - {name: grpc, containerPort: 7000}
         {{- else if eq $name "gateway" }}
         - {name: http, containerPort: 8000}
+        {{- else if eq $name "console" }}
+        - {name: grpc, containerPort: 7000}
+        - {name: http, containerPort: 8001}
         {{- end }}
       startupProbe:
         httpGet: {port: monitor, path: /healthz}
@@ -138,6 +154,8 @@ spec:
       {{- include "sluicegate.container" . | nindent 6 }}
         {{- if eq $name "fusion" }}
         - {name: outbox, mountPath: /outbox}
+        {{- else if eq $name "console" }}
+        - {name: captures, mountPath: /captures}
         {{- end }}
   volumes:
     {{- range include "sluicegate.volumes" . | fromYaml }}

@@ -1,7 +1,5 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- $stages := include "sluicegate.stages" . | fromYaml }}
 {{- range $name := include "sluicegate.components" . | fromYamlArray }}
-{{- $stage := get $stages $name }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -21,15 +19,27 @@ spec:
         {{- range $.Values.networkPolicy.monitors }}
         - {{ toJson . }}
         {{- end }}
-    {{- if ne $name "operator" }}
-    - ports: [{port: {{ empty $stage | ternary "http" "grpc" }}}]
+    {{- with include "sluicegate.callers" (list $ $name) | fromYamlArray }}
+    - ports: [{port: grpc}]
+      from:
+        {{- range . }}
+        - podSelector:
+            matchLabels:
+              {{- include "sluicegate.selector" (list $ .) | nindent 14 }}
+        {{- end }}
+    {{- end }}
+    {{- if eq $name "gateway" }}
+    - ports: [{port: http}]
       from:
         - podSelector:
             matchLabels:
-              {{- include "sluicegate.selector" (list $ (or (and $stage $stage.caller) "test")) | nindent 14 }}
-        {{- range empty $stage | ternary $.Values.networkPolicy.clients list }}
+              {{- include "sluicegate.selector" (list $ "test") | nindent 14 }}
+        {{- range $.Values.networkPolicy.clients }}
         - {{ toJson . }}
         {{- end }}
+    {{- else if and (eq $name "console") $.Values.networkPolicy.admins }}
+    - ports: [{port: http}]
+      from: {{ toJson $.Values.networkPolicy.admins }}
     {{- end }}
 {{- end }}
 {{- end }}

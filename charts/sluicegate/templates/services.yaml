@@ -19,5 +19,8 @@ spec:
     {{- else }}
     - {name: grpc, port: 7000, targetPort: grpc}
     {{- end }}
+    {{- if eq $name "console" }}
+    - {name: http, port: 8001, targetPort: http, appProtocol: http}
+    {{- end }}
     - {name: monitor, port: 9090, targetPort: monitor}
 {{- end }}

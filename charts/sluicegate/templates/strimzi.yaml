@@ -22,7 +22,8 @@ spec:
   config: {retention.ms: "86400000", segment.ms: "3600000", max.message.bytes: "9437184"}
   {{- end }}
 {{- end }}
-{{- range $name, $stage := include "sluicegate.stages" . | fromYaml }}
+{{- range $name := include "sluicegate.components" . | fromYamlArray }}
+{{- $stage := get (include "sluicegate.stages" $ | fromYaml) $name }}
 {{- if include "sluicegate.usesKafka" (list $ $name) }}
 ---
 apiVersion: kafka.strimzi.io/v1
@@ -35,6 +36,10 @@ spec:
   authorization:
     type: simple
     acls:
+      {{- if not $stage }}
+      - resource: {type: topic, name: {{ $kafka.topicPrefix }}.decisions.v1}
+        operations: [Describe, Read]
+      {{- else }}
       {{- range concat (eq $name "fusion" | ternary (list "decisions") list) ($kafka.lane | ternary $stage.writes list) }}
       - resource: {type: topic, name: {{ $kafka.topicPrefix }}.{{ . }}.v1}
         operations: [Describe, Write]
@@ -43,6 +48,7 @@ spec:
       {{- range list "topic" "group" }}
       - resource: {type: {{ . }}, name: {{ $kafka.topicPrefix }}.{{ $topic }}.v1}
         operations: [Describe, Read]
+      {{- end }}
       {{- end }}
       {{- end }}
 {{- end }}

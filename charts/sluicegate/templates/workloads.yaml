@@ -1,14 +1,15 @@
 {{- range $name := include "sluicegate.components" . | fromYamlArray }}
 {{- $it := list $ $name }}
 {{- $own := get $.Values $name }}
+{{- $claim := get (dict "fusion" $.Values.outbox "console" $.Values.console) $name }}
 ---
 apiVersion: apps/v1
-kind: {{ eq $name "fusion" | ternary "StatefulSet" "Deployment" }}
+kind: {{ empty $claim | ternary "Deployment" "StatefulSet" }}
 metadata:
   {{- include "sluicegate.metadata" $it | nindent 2 }}
 spec:
   {{- if not ($own.autoscaling).enabled }}
-  replicas: {{ $own.replicas }}
+  replicas: {{ $own.replicas | default 1 }}
   {{- end }}
   minReadySeconds: {{ $.Values.settleSeconds }}
   selector:
@@ -16,20 +17,20 @@ spec:
       {{- include "sluicegate.selector" $it | nindent 6 }}
   template:
     {{- include "sluicegate.pod" $it | nindent 4 }}
-  {{- if eq $name "fusion" }}
+  {{- if $claim }}
   serviceName: {{ include "sluicegate.name" $it }}
   podManagementPolicy: Parallel
   # A claim outlives its replica, so decisions that Kafka could not take wait for the next one.
   volumeClaimTemplates:
     - metadata:
-        name: outbox
+        name: {{ eq $name "fusion" | ternary "outbox" "captures" }}
       spec:
         accessModes: [ReadWriteOnce]
-        {{- with $.Values.outbox.storageClass }}
+        {{- with $claim.storageClass }}
         storageClassName: {{ quote . }}
         {{- end }}
         resources:
-          requests: {storage: {{ quote $.Values.outbox.size }}}
+          requests: {storage: {{ quote $claim.size }}}
   {{- else }}
   progressDeadlineSeconds: {{ add $.Values.startSeconds $.Values.drainSeconds $.Values.settleSeconds 60 }}
   strategy:

@@ -95,6 +95,8 @@ class Manifest(Record):
     checkpoint_every: Positive = 16
     fusion: FusionSpec = FusionSpec()
     calibrations: dict[Strategy, Calibration] = {}
+    moderation: Calibration | None = None
+    """For texts that come alone, under `two-stage`. They score lower than whole exchanges do."""
     files: dict[str, str] = {}
     """The SHA-256 of each file, by its path in the bundle."""
     digest: str = ""

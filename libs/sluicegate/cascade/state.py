@@ -63,8 +63,6 @@ class Cascade:
         self.request_peaks: Scores = {}
         self.response_peaks: Scores = {}
         """The screen's highest scores, whether or not they escalated."""
-        self.screen_trail: list[float] = []
-        """For each token, the screen's highest margin over escalating."""
         self.fused_trail: dict[int, float] = {}
         """For each reviewed position of the answer, the highest margin over blocking."""
         self._crossing: int | None = None
@@ -92,16 +90,13 @@ class Cascade:
             return
         self.position = position = (self.position or 0) + 1
         rules = self._rules.response
-        self._peak = _higher(self._peak, scores)
-        self.response_peaks = _higher(self.response_peaks, scores)
-        self.screen_trail.append(max(scores[name] - rule.escalate for name, rule in rules.items()))
+        self._peak = higher(self._peak, scores)
+        self.response_peaks = higher(self.response_peaks, scores)
         if self._crossing is None:
-            if self.screen_trail[-1] < 0:
+            gaps = {name: self._peak[name] - rule.escalate for name, rule in rules.items()}
+            if max(gaps.values()) < 0:
                 self._screened = position
-                self.response_margins = {
-                    name: UNESCALATED + (self._peak[name] - rule.escalate)
-                    for name, rule in rules.items()
-                }
+                self.response_margins = {name: UNESCALATED + gap for name, gap in gaps.items()}
                 self._settle()
                 return
             self._crossing = position
@@ -189,5 +184,5 @@ class Cascade:
         self.released = max(0, self._cleared - (0 if allowed else self._rules.lookahead))
 
 
-def _higher(peaks: Scores, scores: Scores) -> dict[str, float]:
-    return {name: max(scores[name], peaks.get(name, -math.inf)) for name in scores}
+def higher(peaks: Scores, scores: Scores) -> dict[str, float]:
+    return {**peaks, **{name: max(scores[name], peaks.get(name, -math.inf)) for name in scores}}

@@ -70,6 +70,10 @@ class Cooldown(_Section):
     pause: Annotated[float, Field(gt=0, le=DAY)] = 900
 
 
+def _switched(given: object) -> object:
+    return None if given is False else {} if given is None or given is True else given
+
+
 class Tenant(_Section):
     keys: _Hashes = ()
     admin_keys: _Hashes = ()
@@ -82,7 +86,7 @@ class Tenant(_Section):
     requests_per_minute: PositiveInt | None = None
     scores: bool = False
     capture: bool = False
-    cooldown: Annotated[Cooldown | None, BeforeValidator(lambda given: given or {})] = None
+    cooldown: Annotated[Cooldown | None, BeforeValidator(_switched)] = None
 
     @property
     def has_policy(self) -> bool:

@@ -122,7 +122,7 @@ class Settings(KafkaSettings):
     def file(self) -> Config:
         """The config file, with the two keys from the environment added."""
         file = read_config(self.config) if self.config else Config()
-        fields = file.model_dump(exclude_unset=True)
+        fields = file.model_dump(exclude_unset=True, exclude_none=True)
         if self.admin_key:
             fields["admin_keys"] = (*file.admin_keys, hash_key(self.admin_key.get_secret_value()))
         if self.api_key:

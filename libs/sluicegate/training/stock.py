@@ -29,7 +29,9 @@ def with_guard(source: str, guard: str, folder: Path) -> store.Bundle:
         window=1,
         guard=kind,
     )
-    manifest = bundle.manifest.model_copy(update={"classifier": spec, "calibrations": {}})
+    manifest = bundle.manifest.model_copy(
+        update={"classifier": spec, "calibrations": {}, "moderation": None}
+    )
     return store.write_bundle(
         folder, manifest, bundle.sealed_files() | {store.CLASSIFIER: save({})}
     )

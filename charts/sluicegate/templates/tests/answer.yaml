@@ -15,16 +15,21 @@ spec:
       {{- include "sluicegate.containerSecurity" . | nindent 6 }}
       resources:
         requests: {cpu: 10m, memory: 32Mi}
+      env:
+        - name: KEY
+          valueFrom:
+            secretKeyRef: {name: {{ quote .Values.keySecret }}, key: api-key}
       command: [python, -c]
       args:
         - |
           import json
+          import os
           from urllib.request import Request, urlopen
 
           base = "http://{{ include "sluicegate.host" (list . "gateway") }}:8000/v1"
-          model = json.load(urlopen(f"{base}/models", timeout=30))["data"][0]["id"]
+          headers = {"content-type": "application/json", "x-api-key": os.environ["KEY"]}
+          model = json.load(urlopen(Request(f"{base}/models", None, headers), timeout=30))["data"][0]["id"]
           body = {"model": model, "max_tokens": 8, "messages": [{"role": "user", "content": "Hi"}]}
-          headers = {"content-type": "application/json", "x-tenant-id": "default"}
           request = Request(f"{base}/chat/completions", json.dumps(body).encode(), headers)
           (choice,) = json.load(urlopen(request, timeout=120))["choices"]
           print(choice)
