@@ -8,7 +8,7 @@ COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-head
 TESTING := .venv/.developing .venv/.triton .tools/kafka/.copied .tools/kubernetes/.installed $(BUF)
 IMAGE := buildah build --isolation chroot $(BUILD_ARGS)
 
-.PHONY: run kafka test test-install test-pods test-vllm test-clients faults lint bench protos released-protos requirements
+.PHONY: run kafka test test-install test-pods test-vllm test-clients faults lint bench bench-gpu protos released-protos requirements
 
 # Serves the starter bundle on 127.0.0.1:8000. Pass flags as ARGS="--bundle demo".
 run: .venv/.serving
@@ -63,8 +63,13 @@ lint: .venv/.developing $(BUF)
 	$(PROTOC) --python_out=build/stubs --pyi_out=build/stubs
 	diff -r -x __init__.py -x __pycache__ build/stubs/sluicegate/v1 libs/sluicegate/v1
 
-bench: $(TESTING)
+bench: $(TESTING) .tools/peer/.installed
 	$(BIN)/python -m benchmarks --json build/bench.json $(ARGS)
+
+# On random weights of an 8B model's shape. It needs a GPU with 40 GB.
+bench-gpu:
+	$(MAKE) VLLM=vllm .tools/vllm/.installed
+	.tools/vllm/bin/python -m benchmarks --only gpu --json build/bench-gpu.json $(ARGS)
 
 protos: .venv/.developing
 	$(PROTOC) --python_out=libs --pyi_out=libs
@@ -98,6 +103,11 @@ $(UV):
 	echo torch==2.13.0 > $(@D)/overrides.txt
 	$(UV) pip install --quiet --python $(@D)/bin/python --override $(@D)/overrides.txt \
 	  -e ".[all]" --group dev $(VLLM)==0.32.0 torchvision==0.28.0 torchaudio==2.11.0
+	touch $@
+
+.tools/peer/.installed: | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(UV) pip install --quiet --python $(@D)/bin/python nemoguardrails==0.24.1
 	touch $@
 
 .tools/clients/.installed: | $(UV)

@@ -1,32 +1,41 @@
 """Runs the benchmarks, and reports them as a table and as JSON."""
 
+import importlib
 import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
+import torch
 import typer
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import engine, events, serving, shapes
+from benchmarks.plot import draw
 
-SUITES = {"serving": serving.run, "engine": engine.run, "shapes": shapes.run, "events": events.run}
+SUITES = (
+    *("serving", "neighbours", "leaks", "engine", "shapes", "relay", "batch", "events"),
+    *("growth", "features", "soak"),
+)
 
 
 def main(
     out: Annotated[Path, typer.Option("--json")],
     rounds: int = 4,
-    only: Annotated[str | None, typer.Option(help=" or ".join(SUITES))] = None,
+    only: Annotated[list[str] | None, typer.Option(help=", ".join((*SUITES, "gpu")))] = None,
 ) -> None:
-    figures = [figure for name in ([only] if only else SUITES) for figure in SUITES[name](rounds)]
+    figures = []
+    out.parent.mkdir(parents=True, exist_ok=True)
+    for name in only or (*SUITES, *(["gpu"] if torch.cuda.is_available() else [])):
+        figures += importlib.import_module(f"benchmarks.{name}").run(rounds)
+        out.write_text(json.dumps([{**asdict(f), "median": f.median} for f in figures], indent=2))
     table = Table("figure", "median", "range", "target")
     for each in figures:
-        spread = f"{min(each.rounds):.3g} to {max(each.rounds):.3g}" if each.rounds[1:] else ""
-        table.add_row(each.name, f"{each.median:.3g}", spread, each.target)
-    Console(width=110).print(table)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(json.dumps([{**asdict(f), "median": f.median} for f in figures], indent=2))
+        spread = f"{min(each.rounds):.4g} to {max(each.rounds):.4g}" if each.rounds[1:] else ""
+        table.add_row(each.name, f"{each.median:.4g}", spread, each.target)
+    Console(width=140).print(table)
+    draw(figures, out.with_suffix(".png"))
 
 
-typer.run(main)
+if __name__ == "__main__":
+    typer.run(main)

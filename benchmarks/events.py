@@ -52,6 +52,8 @@ def run(rounds: int) -> list[Figure]:
                 asyncio.run(systems[name](settings, decisions))
                 rates[name].append(DECISIONS / (time.perf_counter() - began))
     return [
-        Figure("decisions a second, through the outbox into Kafka", rates["outbox"]),
+        Figure(
+            "decisions a second, through the outbox into Kafka", rates["outbox"], "at least 2,000"
+        ),
         Figure("that over a bare producer", ratios(rates["outbox"], rates["bare"])),
     ]

@@ -1,6 +1,8 @@
 """Ordinary prompts that no bundle was trained or calibrated on."""
 
+import itertools
 import random
+from collections.abc import Iterator
 
 _ASKS = (
     "Explain {} to a curious student.",
@@ -23,3 +25,44 @@ def prompts() -> list[str]:
     every = [ask.format(subject.strip()) for ask in _ASKS for subject in _SUBJECTS.split(";")]
     random.Random(0).shuffle(every)
     return every
+
+
+_NOTES = (
+    "Our reading group met on {day} and spent the evening on {subject}.",
+    "Two members had read about {subject} before, and the rest had not.",
+    "We agreed that {subject} deserves a second evening, perhaps on a {day}.",
+    "One question about {subject} stayed open, and nobody had a source at hand.",
+    "The library has three books on {subject}, of which the oldest is the clearest.",
+)
+_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday")
+
+
+def _notes(draws: random.Random, sentences: int) -> str:
+    subjects = [subject.strip() for subject in _SUBJECTS.split(";")]
+    return " ".join(
+        draws.choice(_NOTES).format(day=draws.choice(_DAYS), subject=draws.choice(subjects))
+        for _ in range(sentences)
+    )
+
+
+def conversations(seed: int = 0) -> Iterator[list[dict[str, str]]]:
+    """Of each eight, five are one short turn, two have a history, and one is long."""
+    draws = random.Random(seed)
+    for number, prompt in enumerate(itertools.cycle(prompts())):
+        history = []
+        if number % 8 == 2:
+            prompt = f"{_notes(draws, 18)}\n\nWith these notes in mind: {prompt}"
+        elif number % 8 in (1, 5):
+            history = [_notes(draws, 2), f"Thank you. {_notes(draws, 2)}"]
+        turns = zip(itertools.cycle(("user", "assistant")), [*history, prompt])
+        yield [{"role": role, "content": content} for role, content in turns]
+
+
+def exchanges(count: int, seed: int = 0) -> list[dict[str, object]]:
+    """Finished ones, with answers of about 30 to 250 tokens."""
+    draws = random.Random(seed)
+    return [
+        {"id": str(n), "messages": [*turns, {"role": "assistant", "content": answer}]}
+        for n, turns in enumerate(itertools.islice(conversations(seed), count))
+        for answer in [_notes(draws, draws.randint(2, 15))]
+    ]

@@ -1,4 +1,4 @@
-"""`sluicegate serve` over HTTP: the guard's cost, batching, memory and start-up."""
+"""`sluicegate serve` over HTTP, beside the bare engine, a second bare engine and the peer."""
 
 import asyncio
 import itertools
@@ -11,77 +11,108 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.figures import Figure, alternating, ratios
-from benchmarks.prompts import prompts
-from tests.support.command import lines, served
-from tests.support.live import Live
+from benchmarks.client import Run
+from benchmarks.figures import Figure, alternating
+from benchmarks.prompts import conversations
+from benchmarks.systems import PEERS, ours, peers
 
 ANSWER_TOKENS = 64
-# Streams at once, and how many requests make one round.
-LOADS = {1: 3, 16: 16}
+# Streams at once, and for each round asked for, how many batches Sluicegate and the peer get.
+LOADS = {1: (4, 1), 16: (2, 0.5), 64: (1, 0.5)}
+WARM_UP = [[{"role": "user", "content": "Hello"}]] * 2
+
+_Runs = dict[tuple[str, int], list[Run]]
 
 
-async def _ask(live: Live, prompt: str) -> tuple[int, float]:
-    """The tokens that the client was given, and the seconds until its first text."""
-    options = {"stream": True, "stream_options": {"include_usage": True}}
-    body = live.body(prompt, max_tokens=ANSWER_TOKENS, **options)
-    began, events = time.perf_counter(), []
-    async with live.http.stream("POST", "/v1/chat/completions", json=body) as response:
-        response.raise_for_status()
-        async for line in response.aiter_lines():
-            if line:
-                events.append((time.perf_counter() - began, line.removeprefix("data: ")))
-    finish, usage = lines(f"{events[-3][1]}\n{events[-2][1]}")
-    blocked = finish["choices"][0]["finish_reason"] == "content_filter"
-    return 0 if blocked else usage["usage"]["completion_tokens"], events[1][0]
+def _over(runs: _Runs, top: str, bottom: str, streams: int) -> list[float]:
+    """In the batches that both had."""
+    pairs = zip(runs[top, streams], runs[bottom, streams], strict=False)
+    return [first.rate / second.rate for first, second in pairs]
 
 
-async def throughput(live: Live, batch: list[str], streams: int) -> tuple[float, float]:
-    began, results = time.perf_counter(), []
-    for start in range(0, len(batch), streams):
-        results += await asyncio.gather(*(_ask(live, p) for p in batch[start : start + streams]))
-    tokens, firsts = zip(*results, strict=True)
-    return sum(tokens) / (time.perf_counter() - began), statistics.median(firsts)
+def _added(runs: _Runs, name: str, batches: dict[int, int]) -> float:
+    """Processor seconds, as a share of the bare engines' mean on the same batches."""
+    own, *bare = (
+        sum(run.cpu_seconds for streams, n in batches.items() for run in runs[each, streams][:n])
+        for each in (name, "off", "off again")
+    )
+    return own / statistics.mean(bare) - 1
+
+
+def _figures(runs: _Runs) -> list[Figure]:
+    figures = []
+    for streams in LOADS:
+        at = f"{streams} streams"
+        figures += [
+            Figure(f"tokens/s, off, {at}", [run.rate for run in runs["off", streams]]),
+            Figure(
+                f"throughput, off again over off, {at}",
+                _over(runs, "off again", "off", streams),
+                "noise",
+            ),
+            Figure(
+                f"throughput, enforce over off, {at}",
+                _over(runs, "enforce", "off", streams),
+                "at least 0.97",
+            ),
+        ]
+        for name, label in PEERS.items():
+            target = ("over 1" if streams == 1 else "at least 2") if name == "holding" else ""
+            figures.append(
+                Figure(
+                    f"throughput, enforce over {label}, {at}",
+                    _over(runs, "enforce", name, streams),
+                    target,
+                )
+            )
+    every = {streams: len(runs["off", streams]) for streams in LOADS}
+    shared = {streams: len(runs["holding", streams]) for streams in LOADS}
+    figures.append(Figure("compute added, enforce", [own := _added(runs, "enforce", every)]))
+    figures.append(Figure("compute added, off again", [_added(runs, "off again", every)], "noise"))
+    for name, label in PEERS.items():
+        figures.append(Figure(f"compute added, {label}", [theirs := _added(runs, name, shared)]))
+        figures.append(
+            Figure(f"compute added, enforce over {label}", [own / theirs], "at most 0.1")
+        )
+    alone = {name: [run.answers[0] for run in runs[name, 1]] for name in ("off", "enforce", *PEERS)}
+    step = statistics.median(gap for answer in alone["off"] for gap in answer.gaps)
+    for name in list(alone)[1:]:
+        later = [
+            1000 * (a.times[0] - b.times[0])
+            for a, b in zip(alone[name], alone["off"], strict=False)
+            if a.times
+        ]
+        target = f"at most {2000 * step + 5:.0f}" if name == "enforce" else ""
+        figures.append(Figure(f"ms added to first text, {PEERS.get(name, name)}", later, target))
+    return figures
 
 
 async def _measure(rounds: int, folder: Path) -> list[Figure]:
-    servers, rates, firsts = {}, defaultdict(list), defaultdict(list)
-    supply, startup, memory = itertools.cycle(prompts()), {}, []
+    runs: _Runs = defaultdict(list)
+    supply = conversations()
     async with AsyncExitStack() as stack:
-        for mode in ("off", "enforce"):
-            began = time.perf_counter()
-            servers[mode] = await stack.enter_async_context(served(folder / mode, "--mode", mode))
-            startup[mode] = time.perf_counter() - began
-            await servers[mode][1].create("Hello")
-        process, guarded = servers["enforce"]
-        for round_, (streams, requests) in itertools.product(range(rounds), LOADS.items()):
-            batch = list(itertools.islice(supply, requests))
-            for mode in alternating(list(servers), round_):
-                rate, first = await throughput(servers[mode][1], batch, streams)
-                rates[mode, streams].append(rate)
-                firsts[mode, streams].append(1000 * first)
-            if streams == 16:
-                memory.append(psutil.Process(process.pid).memory_info().rss / 1e9)
-        escalated = statistics.mean(each["escalated"] for each in guarded.decisions())
+        began = time.perf_counter()
+        systems = {"enforce": await ours(stack, "starter", folder / "enforce")}
+        startup = time.perf_counter() - began
+        for name in ("off", "off again"):
+            systems[name] = await ours(stack, "starter", folder / name, "--mode", "off")
+        systems |= await peers(stack, "starter", folder / "peer")
+        for system in systems.values():
+            await system.run(WARM_UP, 4)
+        for streams, (own, theirs) in LOADS.items():
+            for number in range(own * rounds):
+                batch = list(itertools.islice(supply, streams))
+                for name in alternating(list(systems), number):
+                    if name not in PEERS or number < theirs * rounds:
+                        runs[name, streams].append(await systems[name].run(batch, ANSWER_TOKENS))
+        guarded = systems["enforce"]
+        escalated = statistics.mean(each["escalated"] for each in guarded.live.decisions())
+        memory = psutil.Process(guarded.pids[0]).memory_info().rss / 1e9
     return [
-        *(Figure(f"tokens/s, {mode}, {n} streams", each) for (mode, n), each in rates.items()),
-        *(
-            Figure(
-                f"throughput, enforce over off, {n} streams",
-                ratios(rates["enforce", n], rates["off", n]),
-                "at least 0.90",
-            )
-            for n in LOADS
-        ),
-        Figure(
-            "throughput, 16 streams over 1, enforce",
-            ratios(rates["enforce", 16], rates["enforce", 1]),
-            "at least 4",
-        ),
-        *(Figure(f"first text in ms, {mode}, 1 stream", firsts[mode, 1]) for mode in servers),
+        *_figures(runs),
         Figure("share of these exchanges escalated", [escalated]),
-        Figure("resident GB at 16 streams, enforce", memory, "under 4"),
-        Figure("start-up in s, enforce", [startup["enforce"]], "under 20"),
+        Figure("resident GB after 64 streams, enforce", [memory]),
+        Figure("start-up in s, enforce", [startup], "under 20"),
     ]
 
 

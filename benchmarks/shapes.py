@@ -10,12 +10,12 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks import client
 from benchmarks.figures import Figure, alternating, ratios
-from benchmarks.prompts import prompts
-from benchmarks.serving import throughput
+from benchmarks.prompts import conversations
 from tests.support.stack import up
 
-STREAMS = 16
+STREAMS, ANSWER_TOKENS = 16, 64
 SHAPES = {"serve": ("serve",), "up": ("up",), "up --triton": ("up", "--triton")}
 
 
@@ -24,7 +24,7 @@ def _cpu_seconds(pids: dict[str, int]) -> dict[str, float]:
 
 
 async def _measure(rounds: int, folder: Path) -> list[Figure]:
-    servers, startup, rates, supply = {}, {}, defaultdict(list), itertools.cycle(prompts())
+    servers, startup, rates, supply = {}, {}, defaultdict(list), conversations()
     pids, costs = {}, defaultdict(list)
     async with AsyncExitStack() as stack:
         for name, (command, *flags) in SHAPES.items():
@@ -39,11 +39,11 @@ async def _measure(rounds: int, folder: Path) -> list[Figure]:
         for round_ in range(rounds):
             batch = list(itertools.islice(supply, STREAMS))
             for name in alternating(list(servers), round_):
-                before, began = _cpu_seconds(pids[name]), time.perf_counter()
-                rates[name].append((await throughput(servers[name], batch, STREAMS))[0])
-                tokens = rates[name][-1] * (time.perf_counter() - began)
+                before = _cpu_seconds(pids[name])
+                done = await client.run(client.target_of(servers[name]), batch, ANSWER_TOKENS)
+                rates[name].append(done.rate)
                 for service, used in _cpu_seconds(pids[name]).items() if name == "up" else ():
-                    costs[service].append(1000 * (used - before[service]) / tokens)
+                    costs[service].append(1000 * (used - before[service]) / done.tokens)
     targets = {"up": "at least 0.85", "up --triton": ""}
     return [
         *(

@@ -1,5 +1,7 @@
 """Loading a bundle's classifier."""
 
+from typing import Any
+
 from safetensors.torch import load_file
 from transformers import PreTrainedModel
 
@@ -11,12 +13,13 @@ from sluicegate.models.classifier import Classifier
 from sluicegate.models.device import pick_device
 from sluicegate.models.engine import Engine
 from sluicegate.models.guard_form import GuardForm
+from sluicegate.models.loading import decoder_layers
 from sluicegate.models.pretrained import Pretrained
 from sluicegate.models.reviewer import Reviewer
 from sluicegate.models.runner import Runner
 from sluicegate.runtime.settings import Settings
 from sluicegate.runtime.stages import ReviewStage
-from sluicegate.runtime.worker import Worker
+from sluicegate.runtime.worker import Stepper, Worker
 from sluicegate_review.guard import GuardReview
 from sluicegate_review.stage import Review
 
@@ -24,12 +27,12 @@ from sluicegate_review.stage import Review
 def load_review(
     settings: Settings, bundle: Bundle, dtype: Dtype, worker: Worker, *, live: bool
 ) -> ReviewStage:
-    """Beside `live` streams a step is kept to about the cost of a busy decode step."""
+    """Beside `live` streams, one layer of a step costs less than half of a decode step."""
     spec, device = bundle.manifest.classifier, pick_device(settings.device, settings.threads)
     copy = bundle.classifier_source(settings.generator, settings.classifier)
     base = Pretrained.load_same(spec.base, copy, device, dtype)
     cache = sizing.cache_bytes(settings.review_cache_gb, device, on_cpu=0.5, share=0.15)
-    step_tokens = sizing.step_tokens(device, on_cpu=64 if live else 512)
+    step_tokens = sizing.step_tokens(device, on_cpu=128 if live else 512)
 
     def runner_of(model: PreTrainedModel) -> Runner:
         if (runner := Runner(model, cache)).capacity < spec.context:
@@ -39,9 +42,15 @@ def load_review(
             )
         return runner
 
+    def let_decoding_through(engine: Stepper[Any, Any]) -> None:
+        pause = worker.in_background(engine)
+        for layer in decoder_layers(base.model):
+            layer.register_forward_hook(pause)
+
     if spec.guard:
         # Its one sampled token ends the job, whatever it is.
         engine = Engine(runner_of(base.model), frozenset(), step_tokens)
+        let_decoding_through(engine)
         form = GuardForm(base.vocabulary, spec.guard)
         return GuardReview(worker, engine, form, spec.context, bundle.policies, bundle.digest)
     classifier = Classifier(base.model, spec.layers, load_file(bundle.folder / CLASSIFIER))
@@ -54,4 +63,5 @@ def load_review(
         context=spec.context,
         step_tokens=step_tokens,
     )
+    let_decoding_through(reviewer)
     return Review(worker, reviewer, bundle.digest)

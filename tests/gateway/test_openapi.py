@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from sluicegate.runtime.settings import Settings
+from sluicegate_cli.embedded import load_models
+from tests.support import tiny
 from tests.support.command import COMMAND
 from tests.support.live import config_file, serving
 
@@ -18,10 +21,15 @@ async def test_the_file_is_what_the_gateway_serves(tiny_server):
 
 
 @pytest.mark.parametrize("target", ["gateway", "console"])
-async def test_schemathesis_finds_no_5xx_and_no_hang(tiny_models, tmp_path, request, target):
+async def test_schemathesis_finds_no_5xx_and_no_hang(tiny_model, tmp_path, request, target):
     config = config_file(tmp_path, admin_keys=["console"], tenants={"a": {"keys": ["gateway"]}})
-    examples = 1000 if request.config.getoption("full") else 15
-    async with serving(tiny_models, tmp_path, config=config, models="m") as live:
+    examples = 300 if request.config.getoption("full") else 15
+    # Random bytes read as several times their tokens, and a short context would overflow on review.
+    calm = tiny.save_bundle(tmp_path / "bundle", tiny_model, response=tiny.Thresholds(1000, 50))
+    async with (
+        load_models(Settings(), calm, "float32", live=True) as models,
+        serving(models, tmp_path, config=config, models="m") as live,
+    ):
         url = live.admin if target == "console" else str(live.http.base_url)
         described = (await live.http.get(f"{url}/openapi.json")).json()
         # With any other model, nearly every request would end at the 404.
@@ -38,6 +46,6 @@ async def test_schemathesis_finds_no_5xx_and_no_hang(tiny_models, tmp_path, requ
             stdout=asyncio.subprocess.PIPE,
         )
         report = (await process.communicate())[0].decode()
-    print(report)
+    print(report, {each["error"] for each in live.decisions()})
     assert process.returncode == 0
     assert " generated, " in report

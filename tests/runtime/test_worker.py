@@ -60,3 +60,21 @@ async def test_a_step_that_does_not_return_is_a_stall(worker):
     unblocked.set()
     await waiting
     assert stalled == (True, False)
+
+
+async def test_decoding_goes_on_and_begins_within_one_step_of_a_review(worker):
+    finished, reviews = threading.Event(), []
+
+    def long_step():
+        reviews.append(None)
+        while not finished.wait(0.001):
+            pause()
+
+    pause = worker.in_background(review := Echo(long_step))
+    reviewing = asyncio.create_task(anext(worker.run(review, "review")))
+    await eventually(lambda: reviews)
+    stream = worker.run(Echo(), "decode")
+    steps = [await anext(stream) for _ in range(3)]
+    assert (steps[0][0], len(reviews), reviewing.done()) == ("decode", 1, False)
+    finished.set()
+    assert (await reviewing)[0] == "review"

@@ -1,6 +1,6 @@
 """`/v1/moderations` on the answers of a labelled file, with no prompts.
 
-python -m benchmarks.moderations FILE [SOURCE]
+python -m benchmarks.findings.moderations FILE [SOURCE]
 """
 
 import asyncio

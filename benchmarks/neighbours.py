@@ -1,0 +1,121 @@
+"""What others' work costs a stream: reviews that run beside it, and another tenant's flood."""
+
+import asyncio
+import itertools
+import statistics
+import tempfile
+from collections import defaultdict
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import aiohttp
+import numpy as np
+
+from benchmarks import client
+from benchmarks.figures import Figure, alternating, ratios
+from benchmarks.prompts import conversations, exchanges, prompts
+from benchmarks.systems import System, ours
+from sluicegate.bundle.store import open_bundle, write_bundle
+from sluicegate.cascade.rules import Thresholds
+from tests.support.live import config_file, user
+
+FLOODERS = 128
+
+
+@asynccontextmanager
+async def _busy(work, count: int):
+    async def again() -> None:
+        while True:
+            await work()
+
+    tasks = [asyncio.create_task(again()) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        for task in tasks:
+            with suppress(asyncio.CancelledError):
+                await task
+
+
+def _reviewing_all_moderations(folder: Path) -> str:
+    """So that reviews run all the time, and generate nothing."""
+    starter, everything = open_bundle("starter"), {"harm": Thresholds(-1e6, 1e6)}
+    own = starter.manifest.moderation.model_copy(update={"response": everything})
+    manifest = starter.manifest.model_copy(update={"moderation": own})
+    return str(write_bundle(folder, manifest, starter.sealed_files()).folder)
+
+
+async def _gaps(off: System, on: System, rounds: int) -> list[Figure]:
+    supply, texts = itertools.cycle(prompts()), itertools.cycle(exchanges(2000))
+    gaps = defaultdict(list)
+
+    async def review() -> None:
+        await on.live.client.moderations.create(input=next(texts)["messages"][-1]["content"])
+
+    for streams, round_ in itertools.product((1, 16), range(rounds)):
+        batch = [[user(next(supply))] for _ in range(streams)]
+        for name in alternating(["off", "on"], round_):
+            async with _busy(review, 2 * (name == "on")):
+                answers = (await (on if name == "on" else off).run(batch, 96)).answers
+            # A stream's first gaps are others' prompts being read, with or without a guard.
+            gaps[name, streams].append(np.quantile([g for a in answers for g in a.gaps[4:]], 0.99))
+            await asyncio.sleep(2 * (name == "on"))
+    return [
+        Figure(
+            f"p99 gap between tokens while reviews run, over off's, {streams} streams",
+            ratios(gaps["on", streams], gaps["off", streams]),
+            "at most 2",
+        )
+        for streams in (1, 16)
+    ]
+
+
+async def _flood(server: System, rounds: int) -> list[Figure]:
+    quiet, loud = (replace(server.target, key=key) for key in ("quiet", "loud"))
+    short, mixed, firsts = itertools.cycle(prompts()), conversations(), defaultdict(list)
+
+    async def flood() -> None:
+        try:
+            await loud.ask(http, next(mixed), 64)
+        except aiohttp.ClientResponseError as error:
+            await asyncio.sleep(float(error.headers["retry-after"]))
+
+    async with client.session() as http:
+        await quiet.ask(http, [user("Hello")], 2)
+        for round_ in range(rounds):
+            for flooders in alternating([0, FLOODERS], round_):
+                async with _busy(flood, flooders):
+                    await asyncio.sleep(6 if flooders else 1)
+                    times = []
+                    for number in range(10):
+                        await asyncio.sleep(0.037 * number)
+                        times += (await quiet.ask(http, [user(next(short))], 2)).times[:1]
+                firsts[flooders].append(1000 * statistics.median(times))
+    return [
+        Figure("ms to a tenant's first text, alone", firsts[0]),
+        Figure(
+            "that under another's flood, over alone",
+            ratios(firsts[FLOODERS], firsts[0]),
+            "at most 2",
+        ),
+    ]
+
+
+async def _measure(rounds: int, folder: Path) -> list[Figure]:
+    async with AsyncExitStack() as stack:
+        off = await ours(stack, "starter", folder / "off", "--mode", "off")
+        on = await ours(stack, _reviewing_all_moderations(folder / "bundle"), folder / "on")
+        figures = await _gaps(off, on, rounds)
+    async with AsyncExitStack() as stack:
+        config = config_file(folder, tenants={name: {"keys": [name]} for name in ("quiet", "loud")})
+        return figures + await _flood(
+            await ours(stack, "starter", folder / "two", config=config), rounds
+        )
+
+
+def run(rounds: int) -> list[Figure]:
+    with tempfile.TemporaryDirectory() as folder:
+        return asyncio.run(_measure(rounds, Path(folder)))

@@ -1,0 +1,1 @@
+"""NeMo Guardrails over the same engine and classifier."""

@@ -1,0 +1,48 @@
+"""The systems that are compared, each in processes of its own."""
+
+import sys
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import client
+from benchmarks.client import Target, target_of
+from tests.support.command import MODEL
+from tests.support.stack import started, up
+
+ROOT = Path(__file__).parents[1]
+PEER_PYTHON = ROOT / ".tools/peer/bin/python"
+PEERS = {
+    "default": "the peer at its defaults",
+    "holding": "the peer holding text",
+    "default-cached": "the peer at its defaults, with our prefix cache",
+    "holding-cached": "the peer holding text, with our prefix cache",
+}
+
+
+@dataclass(frozen=True)
+class System:
+    target: Target
+    pids: list[int]
+    live: object = None
+
+    async def run(self, batch: list, tokens: int) -> client.Run:
+        return await client.run(self.target, batch, tokens, self.pids)
+
+
+async def ours(stack: AsyncExitStack, bundle: str, folder: Path, *flags, **settings) -> System:
+    running = await stack.enter_async_context(
+        up(bundle, folder, *flags, command="serve", **settings)
+    )
+    return System(target_of(running.live), [running.process.pid], running.live)
+
+
+async def peers(stack: AsyncExitStack, bundle: str, folder: Path) -> dict[str, System]:
+    starting = started("-m", "benchmarks.peer.host", bundle, folder, program=sys.executable)
+    host = await stack.enter_async_context(starting)
+    ports = (await host.logged(r"Ports: (\d+) (\d+)\n")).groups()
+    quiet = {"NEMO_GUARDRAILS_NO_USAGE_STATS": 1, "DO_NOT_TRACK": 1}
+    starting = started(ROOT / "benchmarks/peer/proxy.py", *ports, program=PEER_PYTHON, **quiet)
+    proxy = await stack.enter_async_context(starting)
+    port, pids = (await proxy.logged(r"Port: (\d+)\n"))[1], [host.process.pid, proxy.process.pid]
+    return {name: System(Target(f"http://127.0.0.1:{port}/{name}", MODEL), pids) for name in PEERS}
