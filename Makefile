@@ -66,10 +66,11 @@ lint: .venv/.developing $(BUF)
 bench: $(TESTING) .tools/peer/.installed
 	$(BIN)/python -m benchmarks --json build/bench.json $(ARGS)
 
-# On random weights of an 8B model's shape. It needs a GPU with 40 GB.
+# On random weights of an 8B model's shape. It needs a GPU with 48 GB.
 bench-gpu:
 	$(MAKE) VLLM=vllm .tools/vllm/.installed
 	.tools/vllm/bin/python -m benchmarks --only gpu --json build/bench-gpu.json $(ARGS)
+	.tools/vllm/bin/pytest -m "gpu and vllm" -rP
 
 protos: .venv/.developing
 	$(PROTOC) --python_out=libs --pyi_out=libs

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import torch
 import typer
 from rich.console import Console
 from rich.table import Table
@@ -26,7 +25,7 @@ def main(
 ) -> None:
     figures = []
     out.parent.mkdir(parents=True, exist_ok=True)
-    for name in only or (*SUITES, *(["gpu"] if torch.cuda.is_available() else [])):
+    for name in only or SUITES:
         figures += importlib.import_module(f"benchmarks.{name}").run(rounds)
         out.write_text(json.dumps([{**asdict(f), "median": f.median} for f in figures], indent=2))
     table = Table("figure", "median", "range", "target")

@@ -118,9 +118,9 @@ components:
         ce_specversion: {const: "1.0"}
         ce_id: {type: string, description: "The exchange's id. With ce_source, it names the event."}
         ce_source:
-          description: It ends with the tenant, percent-encoded.
+          description: The tenant follows, percent-encoded, and for a later choice /choices/N.
           type: string
-          pattern: ^/sluicegate/(live|audit|trial|submitted)/
+          pattern: ^/sluicegate/(live|audit|trial|inquiry|submitted)/
         ce_type: {const: sluicegate.v1.Decision}
         ce_time: {type: string, format: date-time}
         content-type: {enum: [application/protobuf, application/json]}
