@@ -80,8 +80,11 @@ def create_console(settings: Settings, catalog: Catalog, index: Index, store: St
 
     Scope = Annotated[str | None, Depends(scope_of)]  # noqa: N806
 
-    for path, name in _FILES.items():
-        app.add_route(path, FileResponse(_PAGE / name, headers=_HEADERS), ["GET"])  # type: ignore[arg-type]
+    async def page(request: Request) -> Response:
+        return FileResponse(_PAGE / _FILES[request.scope["path"]], headers=_HEADERS)
+
+    for path in _FILES:
+        app.add_route(path, page, include_in_schema=False)
 
     @app.get("/api/me")
     async def me(scope: Scope) -> Response:

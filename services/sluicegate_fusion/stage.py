@@ -116,7 +116,8 @@ class Fusion:
             # Its own span too, which a hang-up does not end before the verdict is on it.
             with tracing.during(tracing.start("sluicegate.decide")):
                 decision = await self._decide(exchange, judge.policy, hearing, self._outbox)
-                self._second_looks.begin(exchange, judge, hearing, self._outbox)
+                if not exchange.HasField("inquiry"):
+                    self._second_looks.begin(exchange, judge, hearing, self._outbox)
                 self.captures.offer(exchange, hearing.answer, decision)
             if exchange.HasField("inquiry"):
                 return Finish(ruling=self._ruling(decision))

@@ -67,7 +67,6 @@ class _NamedTool(BaseModel):
 
 class _Schema(BaseModel):
     name: str = "answer"
-    description: str | None = None
     form: dict[str, JsonValue] = Field({"type": "object"}, alias="schema")
     strict: bool | None = None
 

@@ -76,8 +76,9 @@ class Engine:
 
     def add(self, job: Job) -> None:
         """The job's limit must be within the runner's capacity."""
-        if not job.done:
+        if job.limit > len(job.sequence.tokens) + 1:
             self._turns.arrive(job.sequence.tenant)
+        if not job.done:
             self._waiting.append(job)
 
     def remove(self, job: Job) -> None:
@@ -137,9 +138,9 @@ class Engine:
         self._admit(load)
         if not self._turns.shared(load):
             # A job starts only when those before it have budget to spare, so decoding comes first.
-            return plan(self._running, self._turns.budget(load))
+            return plan(self._running, self._turns.budget)
         silent = [s for s, job in self._running.items() if s.computed <= job.prompt_tokens]
-        spans = plan(self._turns.order(self._running, silent, load), self._turns.budget(load))
+        spans = plan(self._turns.order(self._running, silent, load), self._turns.budget)
         self._turns.served(span.sequence for span in spans)
         return spans
 
@@ -148,7 +149,7 @@ class Engine:
         unread: Counter[str] = Counter()
         for sequence in self._running:
             unread[sequence.tenant] += sequence.unread
-        budget = self._turns.budget(load)
+        budget = self._turns.budget
         while due := [job for job in self._waiting if unread[job.sequence.tenant] < budget]:
             job = min(due, key=lambda each: load[each.sequence.tenant])
             tenant = job.sequence.tenant

@@ -26,6 +26,7 @@ class Turns:
         self._served: WeakKeyDictionary[Sequence, int] = WeakKeyDictionary()
 
     def arrive(self, tenant: str) -> None:
+        """For an answer that is streamed. Other work has nobody waiting for its first text."""
         if self._last not in (None, tenant):
             self._shared_until = time.monotonic() + _SHARED_SECONDS
         self._last = tenant
@@ -33,8 +34,10 @@ class Turns:
     def shared(self, load: Counter[str]) -> bool:
         return len(load) > 1 or time.monotonic() < self._shared_until
 
-    def budget(self, load: Counter[str]) -> int:
-        return max(1, self._step_tokens // _SHARED_STEP) if self.shared(load) else self._step_tokens
+    @property
+    def budget(self) -> int:
+        short = time.monotonic() < self._shared_until
+        return max(1, self._step_tokens // _SHARED_STEP) if short else self._step_tokens
 
     def order(
         self, running: Collection[Sequence], silent: Collection[Sequence], load: Counter[str]

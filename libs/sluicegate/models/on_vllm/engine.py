@@ -2,6 +2,8 @@
 
 import asyncio
 import hashlib
+import logging
+import signal
 import uuid
 from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
@@ -22,6 +24,8 @@ from sluicegate.models.projection import Projection
 from sluicegate.models.sampling import Odds
 from sluicegate.models.tap import Activations
 from sluicegate.runtime.settings import Settings
+
+_log = logging.getLogger(__name__)
 
 
 class VllmEngine:
@@ -70,7 +74,11 @@ class VllmEngine:
                     yield self._progress(job, output)
                     if job.done:
                         return
-        except (EngineDeadError, EngineGenerateError):
+        except EngineDeadError:
+            _log.error("vLLM's engine has died, so this process stops, to be started again.")
+            signal.raise_signal(signal.SIGTERM)
+            raise StageError("vLLM's engine has died.") from None
+        except EngineGenerateError:
             raise StageError("vLLM failed during a forward pass.") from None
         finally:
             self._open -= Counter([tenant])
