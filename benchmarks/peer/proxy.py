@@ -46,7 +46,7 @@ async def main(engine: str, classifier: str) -> None:
         ) as reply:
             return await reply.json()
 
-    async def classify(context: dict) -> RailOutcome:
+    async def classify(context: dict, **_: object) -> RailOutcome:
         blocked = await blocks(context["asked"], context["bot_message"])
         return RailOutcome.block() if blocked else RailOutcome.allow()
 

@@ -32,6 +32,7 @@ def test_a_file_as_people_write_it_equals_a_clean_one(tmp_path):
         ("tenants: {a: {mode: shadow, Mode: enforce}}", "given twice"),
         ("tenants: {a: {strems: 1}}", "tenants.a.strems"),
         ("tenants: {a: {cooldown: 5}}", "tenants.a.cooldown"),
+        ("# Nothing", "is empty"),
         ("models: {m: {}}", "either a bundle"),
         ("tenants:\n  a: [sg-secret\n", "line 3"),
         ("[" * 10_000, "nested too deeply"),

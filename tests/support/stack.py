@@ -67,6 +67,7 @@ async def started(*arguments, wrapper=(), program=COMMAND, **settings):
         env=environment(**settings),
         stderr=subprocess.PIPE,
         process_group=0,
+        limit=2**24,
     )
     running = Running(process)
     reader = asyncio.create_task(running.read_log())

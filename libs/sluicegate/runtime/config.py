@@ -149,7 +149,9 @@ def read_config(path: Path) -> Config:
         with path.open("rb") as file:
             if len(content := file.read(_MAX_BYTES + 1)) > _MAX_BYTES:
                 raise SluicegateError(f"{path} is over the limit of {_MAX_BYTES} bytes.")
-        return Config.model_validate(yaml.load(content, _Loader))
+        if (fields := yaml.load(content, _Loader)) is None:
+            raise SluicegateError(f"The config file {path} is empty, so it names no tenant's key.")
+        return Config.model_validate(fields)
     except ValidationError as error:
         cause = describe(error)[1]
     except yaml.MarkedYAMLError as error:
