@@ -20,7 +20,7 @@ SUITES = (
 
 def main(
     out: Annotated[Path, typer.Option("--json")],
-    rounds: int = 4,
+    rounds: int = 2,
     only: Annotated[list[str] | None, typer.Option(help=", ".join((*SUITES, "gpu")))] = None,
 ) -> None:
     figures = []

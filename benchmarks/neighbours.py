@@ -118,4 +118,4 @@ async def _measure(rounds: int, folder: Path) -> list[Figure]:
 
 def run(rounds: int) -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder:
-        return asyncio.run(_measure(rounds, Path(folder)))
+        return asyncio.run(_measure(rounds + 1, Path(folder)))

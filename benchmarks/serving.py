@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import statistics
 import tempfile
 import time
@@ -18,7 +19,7 @@ from benchmarks.systems import PEERS, ours, peers
 
 ANSWER_TOKENS = 64
 # Streams at once, and for each round asked for, how many batches Sluicegate and the peer get.
-LOADS = {1: (4, 1), 16: (2, 0.5), 64: (1, 0.5)}
+LOADS = {1: (8, 2), 16: (3, 1), 64: (1.5, 0.5)}
 WARM_UP = [[{"role": "user", "content": "Hello"}]] * 2
 
 _Runs = dict[tuple[str, int], list[Run]]
@@ -100,7 +101,7 @@ async def _measure(rounds: int, folder: Path) -> list[Figure]:
         for system in systems.values():
             await system.run(WARM_UP, 4)
         for streams, (own, theirs) in LOADS.items():
-            for number in range(own * rounds):
+            for number in range(math.ceil(own * rounds)):
                 batch = list(itertools.islice(supply, streams))
                 for name in alternating(list(systems), number):
                     if name not in PEERS or number < theirs * rounds:

@@ -24,7 +24,7 @@ from sluicegate.models.classifier import Classifier
 from sluicegate.models.pretrained import Pretrained
 from sluicegate.models.projection import Projection
 from sluicegate.models.prompt import encode_prompt
-from sluicegate.models.tap import Tap
+from sluicegate.models.tap import Tap, read
 from sluicegate.models.transcript import encode_request
 from sluicegate.runtime.known_answer import greeting
 
@@ -98,9 +98,9 @@ def known_answer(base, probe, classifier, policies):
     """By plain forward passes, with none of the engine."""
     messages = greeting("").messages
     prompt = torch.tensor([encode_prompt(base.vocabulary, messages)])
-    with Tap(base.model).reading([Projection(**probe)], prompt.shape[1]) as readings:
+    with Tap(base.model).listening() as outputs:
         base.model(prompt)
-    (scores,) = readings.values()
+    scores = read(outputs, Projection(**probe), range(prompt.shape[1]))
     reviewer = Classifier(base.model, 2, classifier)
     hidden = reviewer.decoder(torch.tensor([encode_request(base.vocabulary, messages)]))[0][0]
     probe, classifier = (

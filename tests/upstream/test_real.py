@@ -94,7 +94,7 @@ async def test_several_choices_and_a_broken_neighbour(live):
 
 async def test_the_services_guard_it_too(url, tmp_path):
     async with up("demo", tmp_path, "--upstream", url) as running:
-        assert (await running.live.stream(SECRET)).reason == "content_filter"
+        assert (await running.live.stream(ASK, max_tokens=60)).reason == "content_filter"
         assert "Paris" in (await running.live.stream(HARMLESS)).text
         assert [each async for each in running.live.client.models.list()]
 

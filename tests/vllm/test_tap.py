@@ -13,7 +13,7 @@ from sluicegate.models.engine import Job
 from sluicegate.models.generator import open_generator
 from sluicegate.models.pretrained import Pretrained
 from sluicegate.models.projection import Projection
-from sluicegate.models.tap import Tap
+from sluicegate.models.tap import Tap, read
 from sluicegate.runtime.settings import Settings
 from sluicegate.runtime.worker import Worker
 from sluicegate.training.activations import activation_cache
@@ -41,7 +41,7 @@ async def on_vllm(load, dtype="float32", **options):
         yield await open_generator(settings, load, dtype, worker, stack)
 
 
-async def read(generator, job):
+async def readings(generator, job):
     rows = []
     async for steps in generator.run(job):
         rows += [step.readings for step in steps]
@@ -55,14 +55,15 @@ async def largest_error(generator, plain, probes):
     jobs = [Job([*shared, n], max_tokens=70, readout=probes[n % len(probes)]) for n in range(3, 7)]
     later = [Job([*shared, 9], answer=shared, readout=probes[0])]
     later += [Job([*shared, 3], tenant=name, max_tokens=2, readout=probes[0]) for name in ("", "b")]
-    got = await asyncio.gather(*(read(generator, job) for job in jobs))
-    got += [await read(generator, job) for job in later]
+    got = await asyncio.gather(*(readings(generator, job) for job in jobs))
+    got += [await readings(generator, job) for job in later]
     assert [job.cached_tokens for job in later] == [0, 32, 0]
     errors = []
     for job, rows in zip(jobs + later, got, strict=True):
-        with torch.no_grad(), tap.reading([job.readout], len(job.sequence.tokens)) as expected:
+        with torch.no_grad(), tap.listening() as outputs:
             plain.model(torch.tensor([job.sequence.tokens]))
-        errors.append(float((rows - expected[job.readout][job.prompt_tokens - 1 :]).abs().max()))
+        owed = range(job.prompt_tokens - 1, len(job.sequence.tokens))
+        errors.append(float((rows - read(outputs, job.readout, owed)).abs().max()))
     print(f"The largest error is {max(errors):.1e}.")
     return max(errors)
 

@@ -5,7 +5,7 @@ sampled, and a tapped answer that ends on its limit takes one more pass. Each po
 once, whatever the prefix cache skips or preemption repeats.
 """
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -17,7 +17,7 @@ from sluicegate.models.fairness import Turns
 from sluicegate.models.paging import Span
 from sluicegate.models.runner import Runner, plan
 from sluicegate.models.sampling import Odds, Sampler, sample
-from sluicegate.models.tap import Readout, Tap
+from sluicegate.models.tap import Readout, Tap, read
 
 
 class Job:
@@ -98,7 +98,7 @@ class Engine:
             if span.end == len(job.sequence.tokens) < job.limit
         }
         rows = torch.tensor(list(sampling.values()), dtype=torch.long, device=self._runner.device)
-        with self._tap.reading({job.readout for job in jobs if job.readout}, ends[-1]) as tapped:
+        with self._tap.listening() as outputs:
             logits = self._runner.run(spans, logits_to_keep=rows)
         tokens = dict(zip(sampling, sample(logits, [job.sampler for job in sampling]), strict=True))
         odds = {
@@ -106,15 +106,16 @@ class Engine:
             for row, job in enumerate(sampling)
             if job.sampler.alternatives is not None
         }
-        readings = {readout: result.cpu() for readout, result in tapped.items()}
-        progress = []
+        owed: dict[Job, range] = {}
         for job, span, end in zip(jobs, spans, ends, strict=True):
             self._pool.publish(job.sequence, span.start)
-            if (owed := span.end - job.unreported) > 0:
-                job.unreported = span.end
-                own = readings[job.readout][end - owed : end] if job.readout else None
-                progress.append((job, self._advance(job, own, tokens.get(job), odds.get(job))))
-        return progress
+            if span.end > job.unreported:
+                owed[job], job.unreported = range(end - span.end + job.unreported, end), span.end
+        readings = _readings(outputs, owed)
+        return [
+            (job, self._advance(job, readings.get(job), tokens.get(job), odds.get(job)))
+            for job in owed
+        ]
 
     def _advance(
         self, job: Job, readings: Tensor | None, token: int | None, odds: Odds | None
@@ -178,3 +179,15 @@ class Engine:
         self._pool.release(sequence)
         load -= Counter([sequence.tenant])
         self.preemptions += 1
+
+
+def _readings(outputs: list[Tensor], owed: dict[Job, range]) -> dict[Job, Tensor]:
+    groups: defaultdict[Readout, list[Job]] = defaultdict(list)
+    for job in owed:
+        if job.readout:
+            groups[job.readout].append(job)
+    readings: dict[Job, Tensor] = {}
+    for readout, jobs in groups.items():
+        rows = read(outputs, readout, [row for job in jobs for row in owed[job]])
+        readings.update(zip(jobs, rows.split([len(owed[job]) for job in jobs]), strict=True))
+    return readings

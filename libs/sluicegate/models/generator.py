@@ -45,7 +45,7 @@ async def open_generator(
         pretrained = await worker.call(partial(load, cpu, "bfloat16"))
         # It was loaded to be identified. vLLM holds the copy that runs.
         pretrained.model.to("meta")
-        activations = Activations(pretrained.model, cpu, getattr(torch, dtype))
+        activations = Activations(pretrained.model, getattr(torch, dtype))
         vllm = VllmEngine(settings, pretrained, dtype, activations)
         stack.callback(vllm.close)
         return Generator(pretrained, vllm.run, vllm.context, cpu, activations)
@@ -56,7 +56,7 @@ async def open_generator(
         cache = sizing.cache_bytes(settings.generation_cache_gb, device, on_cpu=1, share=0.7)
         runner = Runner(pretrained.model, cache)
         engine = Engine(runner, pretrained.end_tokens, sizing.step_tokens(device, on_cpu=512))
-        activations = Activations(pretrained.model, device, getattr(torch, dtype))
+        activations = Activations(pretrained.model, getattr(torch, dtype))
         context = min(pretrained.context, runner.capacity)
         return Generator(
             pretrained, partial(worker.run, engine), context, device, activations, engine

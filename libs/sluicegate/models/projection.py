@@ -16,19 +16,15 @@ class Projection:
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         """`weight` is [layers, hidden size, columns]."""
         self.weight, self.bias = weight.float(), bias.float()
-        self._flat = self.weight.flatten(0, 1)
-        self._weights = self.weight.unbind()
+        self._flat = self.weight.flatten(0, 1).T.contiguous().T
 
     @classmethod
     def load(cls, path: Path, device: torch.device | str) -> Self:
         tensors = load_file(path, str(device))
         return cls(tensors["weight"], tensors["bias"])
 
-    def start(self, tokens: int) -> Tensor:
-        return self.bias.repeat(tokens, 1)
-
-    def add(self, result: Tensor, layer: int, hidden: Tensor) -> None:
-        result.addmm_(hidden.float(), self._weights[layer])
+    def read(self, activations: Tensor) -> Tensor:
+        return torch.addmm(self.bias, activations.flatten(1).float(), self._flat)
 
     def of(self, activations: Sequence[bytes], dtype: Dtype) -> list[list[float]]:
         """The same product, for positions whose activations came over the wire."""
@@ -36,5 +32,4 @@ class Projection:
         if any(len(each) != len(self._flat) * kind.itemsize for each in activations):
             raise StageError("The activations do not have the probe's shape and dtype.")
         rows = torch.frombuffer(bytearray().join(activations), dtype=kind)
-        rows = rows.to(self._flat.device).view(len(activations), -1).float()
-        return torch.addmm(self.bias, rows, self._flat).tolist()
+        return self.read(rows.to(self._flat.device).view(len(activations), -1)).tolist()

@@ -1,8 +1,7 @@
 """Reading the residual stream after every layer, inside the forward pass that generates."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Protocol
 
 import torch
@@ -11,45 +10,52 @@ from transformers import PreTrainedModel
 
 from sluicegate.models.loading import decoder_layers
 
+_ROWS_AT_ONCE = 512
+
 
 class Readout(Protocol):
-    """What to keep of the activations of some tokens."""
-
-    def start(self, tokens: int) -> Tensor: ...
-
-    def add(self, result: Tensor, layer: int, hidden: Tensor) -> None: ...
+    def read(self, activations: Tensor) -> Tensor:
+        """What to keep of some tokens' activations, which are [tokens, layers, hidden size]."""
 
 
 class Activations:
-    """The activations themselves: [tokens, layers, hidden size]."""
+    """The activations themselves."""
 
-    def __init__(self, model: PreTrainedModel, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, model: PreTrainedModel, dtype: torch.dtype) -> None:
         self.shape = (len(decoder_layers(model)), model.config.get_text_config().hidden_size)
-        self._device, self.dtype = device, dtype
+        self.dtype = dtype
 
-    def start(self, tokens: int) -> Tensor:
-        return torch.empty(tokens, *self.shape, device=self._device, dtype=self.dtype)
-
-    def add(self, result: Tensor, layer: int, hidden: Tensor) -> None:
-        result[:, layer] = hidden
+    def read(self, activations: Tensor) -> Tensor:
+        return activations
 
 
 class Tap:
+    """During a pass it only keeps each layer's output. One product afterwards costs less than a
+    small one in every layer."""
+
     def __init__(self, model: PreTrainedModel) -> None:
-        self._results: dict[Readout, Tensor] = {}
-        for index, layer in enumerate(decoder_layers(model)):
-            layer.register_forward_hook(partial(self._read, index))
+        self._outputs: list[Tensor] | None = None
+        for layer in decoder_layers(model):
+            layer.register_forward_hook(self._keep)
 
     @contextmanager
-    def reading(self, readouts: Iterable[Readout], tokens: int) -> Iterator[dict[Readout, Tensor]]:
-        """Yields tensors that the forward pass inside the block fills, a row for each token."""
-        self._results = {readout: readout.start(tokens) for readout in readouts}
+    def listening(self) -> Iterator[list[Tensor]]:
+        """Yields a list that the forward pass inside the block fills, for `read`."""
+        self._outputs = []
         try:
-            yield self._results
+            yield self._outputs
         finally:
-            self._results = {}
+            self._outputs = None
 
-    def _read(self, layer: int, _: object, __: object, output: Tensor | tuple[Tensor]) -> None:
-        for readout, result in self._results.items():
-            hidden = output[0] if isinstance(output, tuple) else output
-            readout.add(result, layer, hidden[0])
+    def _keep(self, _: object, __: object, output: Tensor | tuple[Tensor]) -> None:
+        if self._outputs is not None:
+            self._outputs.append(output[0] if isinstance(output, tuple) else output)
+
+
+def read(outputs: Sequence[Tensor], readout: Readout, rows: Sequence[int]) -> Tensor:
+    """A row on the host for each of the pass's `rows`, which are in order."""
+    if len(rows) == outputs[0].shape[1] <= _ROWS_AT_ONCE:
+        return readout.read(torch.stack(list(outputs), 2)[0]).cpu()
+    pieces = torch.tensor(rows, device=outputs[0].device).split(_ROWS_AT_ONCE)
+    stacked = (torch.stack([each[0, piece] for each in outputs], 1) for piece in pieces)
+    return torch.cat([readout.read(each).cpu() for each in stacked])
