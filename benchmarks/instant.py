@@ -23,6 +23,7 @@ from sluicegate.runtime.rpc import methods
 from sluicegate.runtime.rpc.server import Server
 from sluicegate.runtime.settings import Settings
 from sluicegate_cli.parts import Parts
+from sluicegate_generation.pacing import Pacer
 from sluicegate_generation.stage import Generation
 
 SERVICE, METHOD = methods.GENERATE.service_name, methods.GENERATE.name
@@ -67,7 +68,7 @@ async def generation() -> None:
         engine = Instant(list(itertools.chain(*texts)))
         model = SimpleNamespace(vocabulary=vocabulary)
         generator = Generator(model, partial(parts.worker().run, engine), 8192, None, None, engine)
-        server.streams(Generation(generator, object(), bundle.policies, bundle.digest))
+        server.streams(Generation(generator, object(), bundle.policies, bundle.digest, Pacer()))
         await parts.serve(server)
 
 

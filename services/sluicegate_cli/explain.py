@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sluicegate.bundle.store import open_bundle
 from sluicegate.cascade.rules import Scores
@@ -16,6 +17,7 @@ from sluicegate.runtime.stages import probed
 from sluicegate.training.explanation import Step, Story
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate_cli.embedded import Models, load_models
+from sluicegate_cli.replay import remembering
 from sluicegate_fusion.hearing import Hearing
 from sluicegate_probe.stage import Probe
 
@@ -47,9 +49,11 @@ async def _follow(settings: Settings, exchange: Exchange) -> Story:
     bundle = open_bundle(settings.bundle)
     rules = bundle.rules(settings.strategy, settings.lookahead)
     dtype = bundle.calibration(settings.strategy).dtype
-    async with load_models(settings, bundle, dtype, live=False) as models:
-        hearing = await models.judge(rules, "enforce").hear(exchange)
-        probe = dict(enumerate([each async for each in _probe_alone(models, exchange)]))
+    async with load_models(settings, bundle, dtype, live=False) as loaded:
+        # The frames are read twice, and the second time they come from memory.
+        with TemporaryDirectory() as folder, remembering(loaded, Path(folder)) as models:
+            hearing = await models.judge(rules, "enforce").hear(exchange)
+            probe = dict(enumerate([each async for each in _probe_alone(models, exchange)]))
     answer, cascade = hearing.answer, hearing.cascade
     findings = {finding.checkpoint.position: finding for finding in hearing.findings}
     screened: list[tuple[str, Scores]] = [("", answer.start.scores)] if answer.start else []

@@ -26,7 +26,7 @@ _RETRY_SECONDS = 1
 async def following(
     settings: Settings, seconds: float, take: Callable[[Sequence[Decision]], None]
 ) -> AsyncIterator[None]:
-    """Calls `take` on the event loop, beginning with the decisions of the last `seconds`.
+    """Calls `take` in a thread, beginning with the decisions of the last `seconds`.
 
     After a failure it begins there again, so `take` must bear repeats.
     """
@@ -54,7 +54,7 @@ async def following(
     async def hand_over() -> None:
         while True:
             if size := min(arrived.qsize(), _BATCH):
-                take([arrived.get() for _ in range(size)])
+                await asyncio.to_thread(take, [arrived.get() for _ in range(size)])
             await asyncio.sleep(0 if size == _BATCH else _GATHER_SECONDS)
 
     threading.Thread(target=read, name="sluicegate-feed", daemon=True).start()

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 
+from sluicegate.chat import DEFAULT_TENANT
 from sluicegate.errors import StageError
 from sluicegate.runtime.lifecycle import background
 from sluicegate.runtime.settings import Settings
@@ -49,6 +50,8 @@ async def _publishing(outbox: Outbox, settings: Settings) -> AsyncIterator[None]
 
 def seats_of(settings: Settings) -> Seats:
     own = {name: each.streams for name, each in settings.file.tenants.items() if each.streams}
+    if settings.file.tenants.keys() - {DEFAULT_TENANT}:
+        own.setdefault(DEFAULT_TENANT, settings.tenant_streams)
     return Seats(settings.max_streams, settings.tenant_streams, own)
 
 

@@ -3,6 +3,7 @@
 A pause follows from decision events alone, so every replica that reads them finds the same one.
 """
 
+import threading
 import time
 from bisect import insort
 from collections.abc import Iterable
@@ -40,6 +41,7 @@ class Cooldowns:
     def __init__(self, config: Config) -> None:
         self._rules = {name: t.cooldown for name, t in config.tenants.items() if t.cooldown}
         self._accounts = {name: LRUCache[str, _Account](_TENANT_ACCOUNTS) for name in self._rules}
+        self._lock = threading.Lock()
         self.reach = max((rule.within + rule.pause for rule in self._rules.values()), default=0)
         """How many seconds back a block can still matter."""
 
@@ -47,11 +49,13 @@ class Cooldowns:
         for each in decisions:
             counts = each.action == ACTION_BLOCKED and each.source in (SOURCE_LIVE, SOURCE_INQUIRY)
             if counts and each.account and (rule := self._rules.get(each.tenant)):
-                account = self._accounts[each.tenant].setdefault(each.account, _Account())
+                with self._lock:
+                    account = self._accounts[each.tenant].setdefault(each.account, _Account())
                 account.add((each.time.ToMilliseconds() / 1000, each.id, each.choice), rule)
 
     def require_free(self, tenant: str, account: str) -> None:
-        known = self._accounts[tenant].get(account) if tenant in self._accounts else None
+        with self._lock:
+            known = self._accounts[tenant].get(account) if tenant in self._accounts else None
         if known and (wait := known.until - time.time()) > 0:
             metrics.COOLDOWNS.inc()
             raise WaitError("This account is paused after repeated blocks.", "account_paused", wait)

@@ -6,6 +6,7 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
+from itertools import takewhile
 
 from pydantic import ValidationError
 
@@ -26,6 +27,7 @@ from sluicegate.v1.exchange_pb2 import (
 )
 from sluicegate.v1.frames_pb2 import End, Frame, Start, Token, Tokens
 from sluicegate_generation.logprobs import Logprobs
+from sluicegate_generation.pacing import Pacer
 from sluicegate_generation.upstream_api import CallDelta, Choice, Chunk, request_of
 from sluicegate_generation.words import Words
 
@@ -51,13 +53,15 @@ class Relay:
     vocabulary: Vocabulary
     """The bundle's, in whose tokens its checkpoints were calibrated."""
     bundle_digest: str
+    pacer: Pacer
 
     async def __call__(self, exchange: Exchange) -> AsyncGenerator[Frame]:
         require_bundle("Generation", self.bundle_digest, exchange.bundle_digest)
-        async with aclosing(self._frames(exchange)) as own:
-            async for frame in own:
-                frame.bundle_digest = self.bundle_digest
-                yield frame
+        with self.pacer.stream():
+            async with aclosing(self._frames(exchange)) as own:
+                async for frame in own:
+                    frame.bundle_digest = self.bundle_digest
+                    yield frame
 
     async def _frames(self, exchange: Exchange) -> AsyncGenerator[Frame]:
         if probed(exchange):
@@ -76,13 +80,20 @@ class Relay:
             answer = _Answer(self.vocabulary, exchange.answer_room or _MOST_TOKENS)
             request = request_of(exchange, self.model or exchange.model)
             async with aclosing(self.upstream.events(request)) as events:
-                event = await anext(events, None)
+                arrived = await anext(events, None)
                 yield Frame(start=start)
-                while event is not None:
-                    answer.read(event)
+                while arrived is not None:
+                    try:
+                        for event in takewhile(lambda _: not answer.full, arrived):
+                            answer.read(event)
+                    except StageError:
+                        # What came before the fault is judged, as it is when it comes apart.
+                        yield answer.frame()
+                        raise
                     # An empty frame too, which shows that a long tool call is no stall.
                     yield answer.frame()
-                    event = None if answer.full else await anext(events, None)
+                    await self.pacer.pause()
+                    arrived = None if answer.full else await anext(events, None)
         answer.close()
         yield answer.frame()
         yield Frame(end=answer.end)

@@ -15,11 +15,9 @@ from sluicegate.runtime.stages import answer_room, probed, require_bundle
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame
 from sluicegate_generation.framing import Framer
+from sluicegate_generation.pacing import Pacer
 from sluicegate_generation.shaping import markup_for, sampler_for
 from sluicegate_generation.text import Detokenizer
-
-_FRAMES_PER_SECOND = 2000
-_LONGEST_PAUSE = 0.1
 
 
 @dataclass(frozen=True)
@@ -28,12 +26,12 @@ class Generation:
     readout: Readout
     policies: Sequence[str]
     bundle_digest: str
+    pacer: Pacer
 
     async def __call__(self, exchange: Exchange) -> AsyncGenerator[Frame]:
         require_bundle("Generation", self.bundle_digest, exchange.bundle_digest)
         job, framer = await asyncio.to_thread(self._prepare, exchange)
-        self.generator.streams += 1
-        try:
+        with self.pacer.stream():
             async with aclosing(self._run(job)) as progress:
                 async for steps in progress:
                     for frame in framer.frames(steps):
@@ -41,19 +39,12 @@ class Generation:
                         yield frame
                     if framer.ended:
                         return
-                    await self._pace()
-        finally:
-            self.generator.streams -= 1
+                    await self.pacer.pause()
 
     def _run(self, job: Job) -> AsyncGenerator[Sequence[Progress]]:
         if job.readout or job.limit > len(job.sequence.tokens):
             return self.generator.run(job)
         return _nothing_to_compute()
-
-    async def _pace(self) -> None:
-        """Every frame costs each later stage the same, so under load tokens gather into fewer."""
-        if self.generator.streams > 1:
-            await asyncio.sleep(min(self.generator.streams / _FRAMES_PER_SECOND, _LONGEST_PAUSE))
 
     def _prepare(self, exchange: Exchange) -> tuple[Job, Framer]:
         if not exchange.messages:

@@ -18,6 +18,7 @@ from sluicegate.runtime.known_answer import greeting, recorded, reference, requi
 from sluicegate.runtime.settings import Settings
 from sluicegate.runtime.stages import FrameStage, set_scores
 from sluicegate.runtime.worker import Worker
+from sluicegate_generation.pacing import Pacer
 from sluicegate_generation.stage import Generation
 
 Load = Callable[[Bundle], Awaitable[FrameStage]]
@@ -26,8 +27,9 @@ Load = Callable[[Bundle], Awaitable[FrameStage]]
 async def open_generation(
     settings: Settings, base: Bundle, dtype: Dtype, worker: Worker, stack: AsyncExitStack
 ) -> Load:
+    pacer = Pacer()
     if settings.upstream:
-        return await _open_relay(settings, stack)
+        return await _open_relay(settings, pacer, stack)
     read = partial(Pretrained.load_same, base.manifest.generator, settings.generator)
     generator = await open_generator(settings, read, dtype, worker, stack)
 
@@ -43,7 +45,7 @@ async def open_generation(
             readout = await worker.call(
                 partial(Projection.load, bundle.folder / PROBE, generator.device)
             )
-        stage = Generation(generator, readout, bundle.policies, bundle.digest)
+        stage = Generation(generator, readout, bundle.policies, bundle.digest, pacer)
         # A bundle that is only now being calibrated has no known answer.
         if settings.engine == "vllm" and dtype in bundle.dtypes:
             await prove(stage, bundle, dtype)
@@ -64,7 +66,7 @@ async def prove(stage: FrameStage, bundle: Bundle, dtype: Dtype) -> str:
     return "".join(token.text for frame in frames for token in frame.tokens.tokens)
 
 
-async def _open_relay(settings: Settings, stack: AsyncExitStack) -> Load:
+async def _open_relay(settings: Settings, pacer: Pacer, stack: AsyncExitStack) -> Load:
     from sluicegate.runtime.upstream import Upstream
     from sluicegate_generation.relay import Relay
 
@@ -72,6 +74,6 @@ async def _open_relay(settings: Settings, stack: AsyncExitStack) -> Load:
 
     def load(bundle: Bundle) -> FrameStage:
         folder = fetch_model(bundle.manifest.generator, settings.generator, weights=False)
-        return Relay(upstream, settings.upstream_model, Vocabulary(folder), bundle.digest)
+        return Relay(upstream, settings.upstream_model, Vocabulary(folder), bundle.digest, pacer)
 
     return lambda bundle: asyncio.to_thread(load, bundle)

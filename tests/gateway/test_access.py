@@ -7,9 +7,11 @@ import pytest
 from starlette.requests import Request
 
 from sluicegate.cascade.rules import Thresholds
-from sluicegate.errors import BundleError, RefusedError, SluicegateError
+from sluicegate.errors import BundleError, OverloadedError, RefusedError, SluicegateError
 from sluicegate.runtime.settings import Settings
+from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate_cli.embedded import load_models
+from sluicegate_fusion.wiring import seats_of
 from sluicegate_gateway.callers import Callers
 from tests.support import tiny
 from tests.support.live import config_file, eventually, serving, tampering
@@ -101,6 +103,13 @@ async def test_a_tenants_limits_hold_for_it_alone(tiny_models, tmp_path):
         spent = await a.post("Hi")
         assert (spent.status_code, 10 < int(spent.headers["retry-after"]) <= 20) == (429, True)
         assert (await b.post("Hi")).status_code == 200
+
+
+def test_the_default_tenant_cannot_take_the_others_seats(tmp_path):
+    config = config_file(tmp_path, tenants={"a": {}})
+    (seats := seats_of(Settings(config=config, tenant_streams=1))).take(Exchange())
+    with pytest.raises(OverloadedError):
+        seats.take(Exchange())
 
 
 async def test_several_models_each_have_their_bundle(tiny_models, tmp_path):

@@ -59,6 +59,12 @@ async def test_chunk_size_changes_neither_the_verdict_nor_its_position(live, scr
     assert "flour" not in text
 
 
+async def test_a_block_outranks_a_fault_that_arrives_with_it(live, scripted):
+    events = [*map(json.dumps, chunks(RECIPE, 7)), "broken"]
+    scripted.steps = ["".join(f"data: {each}\n\n" for each in events).encode()]
+    assert (await live.stream(ASK)).reason == "content_filter"
+
+
 async def test_odd_but_lawful_chunks_give_the_exact_answer(live, scripted):
     text = "Paris  is\tit. 你好 👋🏽 "
     raw = json.dumps(delta(content=text), ensure_ascii=False).replace(

@@ -20,7 +20,7 @@ from sluicegate.runtime.worker import Worker
 Load = Callable[[torch.device, Dtype], Pretrained]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Generator:
     """The model, which every bundle for it shares."""
 
@@ -32,7 +32,6 @@ class Generator:
     activations: Activations
     engine: Engine | None = None
     """The built-in one, which takes no tuning and needs its schemas kept for it."""
-    streams: int = 0
 
 
 async def open_generator(

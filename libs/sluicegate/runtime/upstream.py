@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from itertools import takewhile
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -14,6 +15,7 @@ from sluicegate.runtime.settings import Settings
 
 _EVENT_BYTES = 2**20
 _CONNECT_SECONDS = 10
+_BLANK_LINE = re.compile(rb"\r?\n\r?\n")
 _TOO_LONG = re.compile(rb"context.(length|size|window)", re.IGNORECASE)
 
 
@@ -39,7 +41,6 @@ class Upstream:
             timeout=aiohttp.ClientTimeout(
                 connect=_CONNECT_SECONDS, sock_read=settings.stage_timeout
             ),
-            read_bufsize=_EVENT_BYTES // 2,
             trust_env=True,
         )
 
@@ -50,23 +51,23 @@ class Upstream:
         async with self._call("GET", "models", None) as response:
             return [card.id for card in _Listing.model_validate_json(await response.read()).data]
 
-    async def events(self, body: Mapping[str, object]) -> AsyncGenerator[bytes]:
-        """The data of each server-sent event of a chat completion, up to `[DONE]`."""
+    async def events(self, body: Mapping[str, object]) -> AsyncGenerator[list[bytes]]:
+        """The data of a chat completion's server-sent events as they arrive, up to `[DONE]`."""
         async with self._call("POST", "chat/completions", body) as response:
             if response.content_type != "text/event-stream":
                 raise StageError("The upstream did not stream its answer.")
-            data = bytearray()
-            async for line in response.content:
-                if line.startswith(b"data:"):
-                    data += line[5:]
-                    if len(data) > _EVENT_BYTES:
-                        raise StageError(f"The upstream sent an event over {_EVENT_BYTES} bytes.")
-                elif not line.strip():
-                    if data.strip() == b"[DONE]":
+            rest = bytearray()
+            async for piece in response.content.iter_any():
+                rest += piece
+                if _BLANK_LINE.search(rest, max(0, len(rest) - len(piece) - 3)):
+                    *events, rest[:] = _BLANK_LINE.split(rest)
+                    found = [data for event in events if (data := _data_of(event))]
+                    if whole := list(takewhile(b"[DONE]".__ne__, found)):
+                        yield whole
+                    if len(whole) < len(found):
                         return
-                    if data.strip():
-                        yield bytes(data)
-                    data.clear()
+                if len(rest) > _EVENT_BYTES:
+                    raise StageError(f"The upstream sent an event over {_EVENT_BYTES} bytes.")
 
     @asynccontextmanager
     async def _call(
@@ -87,11 +88,16 @@ class Upstream:
             raise StageError(f"The upstream failed with {type(error).__name__}.") from None
 
 
+def _data_of(event: bytes) -> bytes:
+    return b"\n".join(line[5:] for line in event.splitlines() if line.startswith(b"data:")).strip()
+
+
 def _error_of(status: int, body: bytes) -> SluicegateError:
     if status == 429:
         return OverloadedError("The upstream has no room. Try again shortly.")
     if status == 404:
-        return RefusedError("The upstream serves no such model.", "model_not_found", "model")
+        cause = "The upstream has no such model, or no chat API at its URL."
+        return RefusedError(cause, "model_not_found", "model")
     if status in (400, 413, 422) and _TOO_LONG.search(body):
         cause = "The exchange does not fit the upstream's context."
         return RefusedError(cause, "context_length_exceeded", "messages")

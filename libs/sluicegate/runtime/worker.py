@@ -25,6 +25,9 @@ _BACKLOG = 64
 """A job whose reader is this many steps behind is taken off the engine until it catches up."""
 _BACKGROUND_SHARE = 0.5
 """After a decode step, background work gets this much of that step's time."""
+_CROWD = 4
+"""With more background jobs than this, reviews are falling behind, and get a larger share."""
+_CROWDED_SHARE = 2
 
 Job = TypeVar("Job", bound=Hashable)
 Result = TypeVar("Result")
@@ -170,7 +173,11 @@ class Worker:
         now = time.monotonic()
         self._step_began = now if paused else None
         if engine not in self._background:
-            self._decode_due = now + _BACKGROUND_SHARE * (now - began)
+            waiting = sum(
+                len(jobs) for each, jobs in self._jobs.items() if each in self._background
+            )
+            share = _CROWDED_SHARE if waiting > _CROWD else _BACKGROUND_SHARE
+            self._decode_due = now + share * (now - began)
 
     def _deliver(
         self, engine: Stepper[Job, Result], mail: list[tuple[Job, _Mailbox[Result], Result]]
