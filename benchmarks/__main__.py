@@ -13,7 +13,7 @@ from rich.table import Table
 from benchmarks.plot import draw
 
 SUITES = (
-    *("serving", "neighbours", "leaks", "engine", "shapes", "relay", "batch", "events"),
+    *("serving", "lockstep", "neighbours", "leaks", "engine", "shapes", "relay", "batch", "events"),
     *("growth", "features", "soak"),
 )
 

@@ -1,6 +1,7 @@
 """Finished exchanges through `judge` and the event lane, beside the model's own batched prefill."""
 
 import asyncio
+import contextvars
 import json
 import tempfile
 import time
@@ -54,10 +55,13 @@ async def _measure(rounds: int, folder: Path, topics: Topics) -> list[Figure]:
     _prefill(plain, exchanges(BATCH))
     seconds, decisions = defaultdict(list), subscribe(topics.settings)
 
+    # A subscription holds a span open between decisions, so it must stay in one context.
+    context = contextvars.copy_context()
+
     async def lane(rows: list[dict]) -> float:
         began = time.perf_counter()
         await topics.write("submitted", *(json.dumps(row).encode() for row in rows))
-        await asyncio.to_thread(lambda: [next(decisions) for _ in rows])
+        await asyncio.to_thread(context.run, lambda: [next(decisions) for _ in rows])
         return time.perf_counter() - began
 
     async with up("starter", folder / "state", "--lane", **topics.names):
@@ -75,6 +79,7 @@ async def _measure(rounds: int, folder: Path, topics: Topics) -> list[Figure]:
                     seconds[name].append(time.perf_counter() - began)
                 else:
                     seconds[name].append(await (_judge(file) if name == "judge" else lane(rows)))
+    context.run(decisions.close)
     return [
         Figure(
             f"throughput, {name} over batched prefill",
