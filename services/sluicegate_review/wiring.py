@@ -13,6 +13,7 @@ from sluicegate.models.classifier import Classifier
 from sluicegate.models.device import pick_device
 from sluicegate.models.engine import Engine
 from sluicegate.models.guard_form import GuardForm
+from sluicegate.models.layout import lay_out_for_checkpoints
 from sluicegate.models.loading import decoder_layers
 from sluicegate.models.pretrained import Pretrained
 from sluicegate.models.reviewer import Reviewer
@@ -63,5 +64,7 @@ def load_review(
         context=spec.context,
         step_tokens=step_tokens,
     )
+    if live:
+        lay_out_for_checkpoints(classifier.decoder)
     let_decoding_through(reviewer)
     return Review(worker, reviewer, bundle.digest)

@@ -3,7 +3,7 @@ import platform
 import pytest
 import torch
 
-from sluicegate.models.layout import lay_out_for_decoding
+from sluicegate.models.layout import lay_out_for_checkpoints, lay_out_for_decoding
 from tests.support import tiny
 
 
@@ -17,3 +17,11 @@ def test_the_layout_changes_no_logit(rows, tied):
     lay_out_for_decoding(model)
     assert model.lm_head.weight.is_mkldnn == (platform.machine() == "x86_64")
     torch.testing.assert_close(model(**inputs).logits, wanted)
+
+
+@torch.inference_mode()
+def test_the_classifiers_layout_changes_no_state():
+    decoder, tokens = tiny.make_model("qwen3").get_decoder(), torch.arange(16)[None]
+    wanted = decoder(tokens)[0]
+    lay_out_for_checkpoints(decoder)
+    torch.testing.assert_close(decoder(tokens)[0], wanted)

@@ -14,8 +14,7 @@ _USUAL_ROWS = 16
 def lay_out_for_decoding(model: PreTrainedModel) -> None:
     """For inference only. It leaves alone what is not a generator in fp32 on an x86 CPU."""
     head = model.get_output_embeddings()
-    usual = model.device.type == "cpu" and model.dtype == torch.float32
-    if head is None or not usual or platform.machine() != "x86_64":
+    if head is None or not _usual(model):
         return
     for module in model.modules():
         if type(module) is Linear and module is not head:
@@ -23,6 +22,18 @@ def lay_out_for_decoding(model: PreTrainedModel) -> None:
     # A call to oneDNN costs more than it saves, except on a matrix as large as this one.
     if type(head) is Linear and not head.weight.is_mkldnn:
         _pack(head)
+
+
+def lay_out_for_checkpoints(model: PreTrainedModel) -> None:
+    """For a classifier that mostly reads 16 tokens at a time. Long passes get a little slower."""
+    for module in model.modules() if _usual(model) else ():
+        if type(module) is Linear:
+            _pack(module)
+
+
+def _usual(model: PreTrainedModel) -> bool:
+    on_x86 = model.device.type == "cpu" and platform.machine() == "x86_64"
+    return on_x86 and model.dtype == torch.float32
 
 
 def _pack(layer: Linear) -> None:
