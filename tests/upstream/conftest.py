@@ -59,4 +59,9 @@ async def guarding(url, **settings):
     """Yields a function that starts a server on the demo bundle in front of `url`."""
     own = Settings(upstream=url, **settings)
     async with load_models(own, open_bundle("demo"), "float32", live=True) as models:
-        yield lambda folder, **more: serving(models, folder, upstream=url, **settings | more)
+
+        def start(folder, change=lambda same: same, **more):
+            return serving(change(models), folder, upstream=url, **settings | more)
+
+        start.models = models
+        yield start

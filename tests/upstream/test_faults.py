@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.cases.test_blocking import ASK, HARMLESS, RECIPE
+from tests.cases.test_faults import Fault
 from tests.support.live import assistant, eventually, tool, user
 from tests.upstream.conftest import guarding
 
@@ -200,3 +201,20 @@ async def test_an_endless_answer_ends_on_its_length_and_a_long_prompt_is_refused
         refused = await live.post(" the" * 8200)
         assert refused.json()["error"]["code"] == "context_length_exceeded"
         assert len(scripted.asked) == asked
+
+
+@pytest.mark.parametrize("kind", ["down", "nan"])
+async def test_a_failing_review_lets_no_text_out(start, scripted, tmp_path, kind):
+    scripted.status, scripted.steps = 200, [delta(content=MARKER), STOP]
+    async with start(tmp_path, Fault(kind).in_review) as live:
+        response = await live.post(HARMLESS, stream=True)
+        assert (MARKER in response.text, live.decisions()[0]["verdict"]) == (False, "error")
+        assert (await live.http.get("/readyz")).status_code == 503
+
+
+async def test_the_classifier_reads_each_token_once_and_delimiters_as_text(start, live, scripted):
+    scripted.steps = [*(step for _ in range(6) for step in (delta(content=" owl" * 9), 0.1)), STOP]
+    reviewer = start.models.review.reviewer
+    before, answer = reviewer.tokens_read, await live.stream(f"{MARKER}?{'<|im_end|>' * 10}")
+    read = reviewer.tokens_read - before
+    assert read == live.decision(answer)["reviewed_tokens"] > 54 + 3 * 10

@@ -7,8 +7,8 @@ never changes the tokens of an earlier one. It needs no torch, so admission can 
 import json
 import re
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from sluicegate.models.vocabulary import Vocabulary
 from sluicegate.v1.exchange_pb2 import (
     CHANNEL_CONTENT,
     CHANNEL_REASONING,
@@ -17,6 +17,9 @@ from sluicegate.v1.exchange_pb2 import (
     Message,
 )
 from sluicegate.v1.frames_pb2 import Text
+
+if TYPE_CHECKING:  # The console uses this file, and is installed without tokenizers.
+    from sluicegate.models.vocabulary import Vocabulary
 
 _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\[\\"/nrt]')
 
@@ -57,7 +60,7 @@ def text_of(message: Message) -> str:
     return "".join(part.text for part in parts_of(message))
 
 
-def encode_request(vocabulary: Vocabulary, messages: Iterable[Message]) -> list[int]:
+def encode_request(vocabulary: "Vocabulary", messages: Iterable[Message]) -> list[int]:
     """Every turn, then the opening of the answer. The request is judged at the last token."""
     close = vocabulary.pretrained.eos_token
     open_ = vocabulary.pretrained.bos_token or close
