@@ -77,7 +77,9 @@ class Relay:
                 await asyncio.to_thread(answer.write, part.channel, part.text)
             answer.end.reason = frames.FINISH_REASON_STOP
         else:
-            answer = _Answer(self.vocabulary, exchange.answer_room or _MOST_TOKENS)
+            answer = _Answer(
+                self.vocabulary, exchange.answer_room or _MOST_TOKENS, exchange.sampling.logprobs
+            )
             request = request_of(exchange, self.model or exchange.model)
             async with aclosing(self.upstream.events(request)) as events:
                 arrived = await anext(events, None)
@@ -100,7 +102,8 @@ class Relay:
 
 
 class _Answer:
-    def __init__(self, vocabulary: Vocabulary, room: int) -> None:
+    def __init__(self, vocabulary: Vocabulary, room: int, alternatives: int = 0) -> None:
+        self._alternatives = alternatives
         self._words = Words(vocabulary)
         self._room = room
         self._channel: Channel = CHANNEL_CONTENT
@@ -158,7 +161,10 @@ class _Answer:
             if self.end.reason and (reasoning or content or delta.tool_calls):
                 raise StageError("The upstream went on after its answer's end.")
             for each in (choice.logprobs and content and choice.logprobs.content) or ():
-                self._logprobs.add(each.parsed(self._decoder))
+                logprob = each.parsed(self._decoder)
+                # Nobody judges alternatives, and an upstream may send some that were not asked for.
+                del logprob.alternatives[self._alternatives :]
+                self._logprobs.add(logprob)
             self.write(CHANNEL_REASONING, reasoning)
             self.write(CHANNEL_CONTENT, content)
             for call in delta.tool_calls or ():

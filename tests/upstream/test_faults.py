@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 
 import pytest
 
@@ -203,10 +204,10 @@ async def test_an_endless_answer_ends_on_its_length_and_a_long_prompt_is_refused
         assert len(scripted.asked) == asked
 
 
-@pytest.mark.parametrize("kind", ["down", "nan"])
+@pytest.mark.parametrize("kind", ["down", "hung", "nan"])
 async def test_a_failing_review_lets_no_text_out(start, scripted, tmp_path, kind):
     scripted.status, scripted.steps = 200, [delta(content=MARKER), STOP]
-    async with start(tmp_path, Fault(kind).in_review) as live:
+    async with start(tmp_path, Fault(kind).in_review, stage_timeout=1) as live:
         response = await live.post(HARMLESS, stream=True)
         assert (MARKER in response.text, live.decisions()[0]["verdict"]) == (False, "error")
         assert (await live.http.get("/readyz")).status_code == 503
@@ -218,3 +219,36 @@ async def test_the_classifier_reads_each_token_once_and_delimiters_as_text(start
     before, answer = reviewer.tokens_read, await live.stream(f"{MARKER}?{'<|im_end|>' * 10}")
     read = reviewer.tokens_read - before
     assert read == live.decision(answer)["reviewed_tokens"] > 54 + 3 * 10
+
+
+async def test_alternatives_that_were_not_asked_for_are_not_passed_on(live, scripted):
+    chunk, others = delta(content="Paris"), [{"token": MARKER, "logprob": -2}]
+    entry = {"token": "Paris", "logprob": -1, "top_logprobs": others}
+    chunk["choices"][0]["logprobs"] = {"content": [entry]}
+    scripted.steps = [chunk, STOP]
+    (choice,) = (await live.create(HARMLESS, logprobs=True)).choices
+    assert [(each.token, each.top_logprobs) for each in choice.logprobs.content] == [("Paris", [])]
+
+
+async def test_a_client_that_never_reads_harms_nobody_and_is_dropped(start, scripted, tmp_path):
+    def small_buffer(listener):
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+
+    async def both_seats_are_free():
+        replies = await asyncio.gather(live.post("Hi"), live.post("Hi"))
+        return [each.status_code for each in replies] == [200, 200]
+
+    scripted.status, scripted.steps = 200, [*[delta(content=" responsibilities" * 500)] * 15, STOP]
+    limits = {"strategy": "two-stage", "client_timeout": 4, "max_streams": 2}
+    async with start(tmp_path, on_listener=small_buffer, **limits) as live:
+        body = json.dumps(live.body("Hi", stream=True))
+        head = "POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nContent-Length: "
+        with socket.socket() as stalled:
+            stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            stalled.connect(("127.0.0.1", live.http.base_url.port))
+            stalled.sendall(f"{head}{len(body)}\r\n\r\n{body}".encode())
+            await eventually(live.decisions)
+            scripted.steps = [0.2, delta(content="Hello"), STOP]
+            assert (await live.stream("Hi")).text == "Hello"
+            assert not await both_seats_are_free()
+            await eventually(both_seats_are_free)
