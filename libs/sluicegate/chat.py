@@ -9,6 +9,7 @@ from sluicegate.v1.exchange_pb2 import Exchange, Message, Tool, ToolCall
 
 DEFAULT_TENANT = "default"
 MAX_ID_CHARACTERS = 256
+MEDIA = ("image_url", "input_audio", "file")
 Id = Annotated[str, Field(max_length=MAX_ID_CHARACTERS)]
 
 
@@ -29,7 +30,7 @@ def join_parts(content: object) -> object:
     texts = []
     for part in content:
         kind = part.get("type") if isinstance(part, dict) else None
-        if kind in ("image_url", "input_audio", "file"):
+        if kind in MEDIA:
             raise ValueError(f"{kind} parts are not supported: the guard judges text only")
         if kind not in ("text", "refusal") or not isinstance(part.get(kind), str):
             raise ValueError('each part must have the form {"type": "text", "text": "..."}')
@@ -115,6 +116,12 @@ def function_of(tool: Tool) -> dict[str, object]:
     schema = json.loads(tool.parameters) if tool.parameters else None
     fields = {"name": tool.name, "description": tool.description, "parameters": schema}
     return {name: value for name, value in {**fields, "strict": tool.strict}.items() if value}
+
+
+def call_of(call: ToolCall) -> dict[str, object]:
+    """In OpenAI's form again."""
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}
 
 
 def describe(error: ValidationError) -> tuple[str | None, str]:

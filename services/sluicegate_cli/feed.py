@@ -30,9 +30,10 @@ async def following(
 
     After a failure it begins there again, so `take` must bear repeats.
     """
-    remote = [model.fusion for model in settings.file.models.values()]
-    addresses = [address for each in (settings.fusion_address, *remote) for address in each]
-    if not settings.kafka and (any(remote) or not all(a.startswith("unix:") for a in addresses)):
+    elsewhere = any(model.fusion for model in settings.file.models.values()) or not all(
+        address.startswith("unix:") for address in settings.fusion_address
+    )
+    if elsewhere and not settings.kafka:
         raise SluicegateError(
             "The cooldown and the console read decisions, and those of a fusion elsewhere come "
             "only through a broker. Give --kafka."

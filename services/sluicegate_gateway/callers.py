@@ -26,7 +26,7 @@ class Callers:
             )
 
     def tenant_of(self, request: Request) -> str:
-        peer = ip_address(request.client.host) if request.client and not self._keyed_only else None
+        peer = ip_address(request.client.host) if request.client else None
         if peer and any(peer in network for network in self._proxies):
             values = request.headers.getlist(self._header)
             if values or not self._keys:
@@ -36,10 +36,6 @@ class Callers:
         if (tenant := self._keys.get(key_of(request) or "")) is None:
             raise RefusedError("The API key is missing or unknown.", "invalid_api_key")
         return tenant
-
-    @property
-    def _keyed_only(self) -> bool:
-        return bool(self._keys) and not self._proxies
 
     def _named(self, values: list[str]) -> str:
         # A proxy that drops the header, or adds to the caller's own, would mix tenants up.

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
 
+from sluicegate.chat import call_of
 from sluicegate.errors import SluicegateError, StageError
 from sluicegate.runtime.http.errors import ApiError
 from sluicegate.v1 import frames_pb2
@@ -61,7 +62,9 @@ class Completion:
                     delta = {_field(release): release.text.text}
                     yield chunk(index, delta, logprobs=_logprobs(release.logprobs or None))
                     continue
-                calls = [{"index": n, **call} for n, call in enumerate(_calls(release.finish))]
+                calls = [
+                    {"index": n, **call_of(c)} for n, c in enumerate(release.finish.tool_calls)
+                ]
                 ending = chunk(index, {}, finish_reason=REASONS[release.finish.reason])
                 yield (chunk(index, {"tool_calls": calls}) if calls else b"") + ending
         except SluicegateError as error:
@@ -89,7 +92,7 @@ class Completion:
         message: dict[str, object] = {"role": "assistant", "content": content, "refusal": None}
         if reasoning:
             message["reasoning_content"] = reasoning
-        if calls := _calls(finish):
+        if calls := list(map(call_of, finish.tool_calls)):
             message |= {"content": content or None, "tool_calls": calls}
         logprobs = (logprob for each in releases for logprob in each.logprobs)
         return {
@@ -111,13 +114,6 @@ class Completion:
 
 def _field(release: Release) -> str:
     return "reasoning_content" if release.text.channel == CHANNEL_REASONING else "content"
-
-
-def _calls(finish: Finish) -> list[dict[str, object]]:
-    return [
-        {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-        for c in finish.tool_calls
-    ]
 
 
 def _logprobs(logprobs: Iterable[Logprob] | None) -> dict[str, object] | None:

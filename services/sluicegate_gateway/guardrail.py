@@ -6,13 +6,12 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, Field, JsonValue
 from pydantic_core import to_json
 
-from sluicegate.chat import MAX_ID_CHARACTERS, ChatMessage, ChatToolCall, Id
+from sluicegate.chat import MAX_ID_CHARACTERS, MEDIA, ChatMessage, ChatToolCall, Id
 from sluicegate.errors import RefusedError
 from sluicegate.v1.exchange_pb2 import Exchange, Inquiry, Message, Tool
 from sluicegate.v1.frames_pb2 import Ruling
 
 PATH = "/beta/litellm_basic_guardrail_api"
-_MEDIA = ("image_url", "input_audio", "file")
 
 
 class _Turn(ChatMessage):
@@ -24,7 +23,7 @@ class _Turn(ChatMessage):
 def _text_apart(turn: object) -> object:
     if not (isinstance(turn, dict) and isinstance(parts := turn.get("content"), list)):
         return turn
-    text = [part for part in parts if not (isinstance(part, dict) and part.get("type") in _MEDIA)]
+    text = [part for part in parts if not (isinstance(part, dict) and part.get("type") in MEDIA)]
     return turn | {"content": text, "media": len(text) < len(parts)}
 
 

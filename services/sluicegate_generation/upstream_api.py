@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from sluicegate.chat import function_of
+from sluicegate.chat import call_of, function_of
 from sluicegate.v1.exchange_pb2 import Exchange, Message
 from sluicegate.v1.frames_pb2 import Logprob, Usage
 from sluicegate_generation.logprobs import FLOOR
@@ -48,15 +48,11 @@ def request_of(exchange: Exchange, model: str) -> dict[str, object]:
 
 
 def _turn(message: Message) -> dict[str, object]:
-    calls = [
-        {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-        for c in message.tool_calls
-    ]
     given = {
         "name": message.name,
         "reasoning_content": message.reasoning,
         "tool_call_id": message.tool_call_id,
-        "tool_calls": calls,
+        "tool_calls": list(map(call_of, message.tool_calls)),
     }
     return {"role": message.role, "content": message.content} | {
         k: v for k, v in given.items() if v
