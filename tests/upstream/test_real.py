@@ -1,18 +1,16 @@
 """The cases in front of a real server: `transformers serve`, or the one given as --upstream."""
 
 import asyncio
-import contextlib
 
-import httpx
 import openai
 import pytest
 
+from sluicegate.bundle.hub import fetch
 from tests.cases.test_blocking import ASK, HARMLESS, SECRET
 from tests.support.command import COMMAND, MODEL, sluicegate
-from tests.support.live import assistant, eventually, user
+from tests.support.live import assistant, user
 from tests.support.stack import started, up
 from tests.upstream.conftest import guarding
-from tools.broker import free_ports
 
 pytestmark = pytest.mark.anyio
 
@@ -22,21 +20,13 @@ async def url(request):
     if given := request.config.getoption("upstream"):
         yield given
         return
-    (port,) = free_ports(1)
-    flags = ("--host", "127.0.0.1", "--port", port, "--device", "cpu", "--dtype", "float32")
-
-    async def answers():
-        assert running.process.returncode is None, "".join(running.log)
-        with contextlib.suppress(httpx.TransportError):
-            return (await http.get(f"http://127.0.0.1:{port}/health")).is_success
-
+    fetch(MODEL)
+    flags = ("--host", "127.0.0.1", "--port", 0, "--device", "cpu", "--dtype", "float32")
+    # Otherwise it asks the Hub about each file, and the package index about updates.
+    offline = {"HF_HUB_OFFLINE": 1, "HF_HUB_DISABLE_UPDATE_CHECK": 1}
     program = COMMAND.with_name("transformers")
-    async with (
-        started("serve", MODEL, *flags, program=program) as running,
-        httpx.AsyncClient() as http,
-    ):
-        await eventually(answers)
-        yield f"http://127.0.0.1:{port}/v1"
+    async with started("serve", MODEL, *flags, program=program, **offline) as running:
+        yield (await running.logged(r"running on (http://127.0.0.1:\d+) "))[1] + "/v1"
 
 
 @pytest.fixture(scope="module")
