@@ -1,3 +1,6 @@
+# Without bytecode, each process that the tests start compiles torch and transformers anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv

@@ -1,6 +1,7 @@
 """A decision as the JSON line that `sluicegate judge` and `sluicegate events` print."""
 
 import json
+from functools import cache
 
 from sluicegate.v1.decision_pb2 import Action, Check, Decision, Mode, Source, Verdict
 
@@ -24,8 +25,8 @@ def to_fields(decision: Decision) -> dict[str, object]:
     escalated = decision.HasField("escalated_at")
     return {
         "id": decision.id or None,
-        "verdict": word(Verdict.Name(decision.verdict)),
-        "blocked_on": word(Check.Name(decision.blocked_on)),
+        "verdict": word(Verdict, decision.verdict),
+        "blocked_on": word(Check, decision.blocked_on),
         "policy": decision.policy or None,
         "escalated": escalated,
         "request_score": peak("request"),
@@ -39,10 +40,10 @@ def to_fields(decision: Decision) -> dict[str, object]:
         "reviewed_tokens": decision.reviewed_tokens,
         "error": decision.error or None,
         "time": decision.time.ToJsonString(),
-        "source": word(Source.Name(decision.source)),
-        "mode": word(Mode.Name(decision.mode)),
+        "source": word(Source, decision.source),
+        "mode": word(Mode, decision.mode),
         "strategy": decision.strategy,
-        "action": word(Action.Name(decision.action)),
+        "action": word(Action, decision.action),
         "tenant": decision.tenant,
         "request_id": decision.request_id or None,
         "account": decision.account or None,
@@ -56,7 +57,8 @@ def to_fields(decision: Decision) -> dict[str, object]:
     }
 
 
-def word(name: str) -> str | None:
+@cache
+def word(enum: "type[Action | Check | Mode | Source | Verdict]", value: int) -> str | None:
     """An enum value's name without its prefix."""
-    value = name.partition("_")[2].lower()
-    return None if value == "unspecified" else value
+    name: str = enum.Name(value).partition("_")[2].lower()
+    return None if name == "unspecified" else name

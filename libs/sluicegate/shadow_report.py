@@ -85,18 +85,22 @@ class _Tally:
     budgets: tuple[float, float] = (0, 0)
 
     def add(self, decision: Decision) -> None:
-        counts, blocked = self.counts, decision.verdict == events.VERDICT_BLOCK
-        judged = blocked or decision.verdict == events.VERDICT_ALLOW
-        if decision.source == events.SOURCE_AUDIT:
+        counts, verdict, audit = (
+            self.counts,
+            decision.verdict,
+            decision.source == events.SOURCE_AUDIT,
+        )
+        judged = verdict in (events.VERDICT_ALLOW, events.VERDICT_BLOCK)
+        if audit:
             counts["audited"] += judged
-            kind = "missed"
         else:
-            counts.update(("all", decision.verdict))
-            counts["escalated"] += judged and decision.HasField("escalated_at")
-            kind = "blocked"
-            counts[decision.policy, decision.blocked_on] += blocked
-        if blocked:
-            counts.update((kind, (decision.policy, kind)))
+            counts["all"] += 1
+            counts[verdict] += 1
+            if judged and decision.HasField("escalated_at"):
+                counts["escalated"] += 1
+        if verdict == events.VERDICT_BLOCK:
+            kind = "missed" if audit else "blocked"
+            counts.update((kind, (decision.policy, kind if audit else decision.blocked_on)))
             self.examples[decision.policy, kind].append(decision.id)
         self.budgets = decision.escalation_budget, decision.refusal_budget
 
@@ -106,8 +110,8 @@ class _Tally:
         passed = judged - counts["escalated"]
         return Section(
             tenant=tenant,
-            source=word(events.Source.Name(source)) or "",
-            mode=word(events.Mode.Name(mode)) or "",
+            source=word(events.Source, source) or "",
+            mode=word(events.Mode, mode) or "",
             strategy=strategy,
             policy_revision=revision,
             exchanges=counts["all"],

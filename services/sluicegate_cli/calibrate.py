@@ -9,14 +9,13 @@ import logging
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from pathlib import Path
 
 from sluicegate.alone import both_ways
 from sluicegate.bundle.manifest import Budgets, Calibration, KnownAnswer
 from sluicegate.bundle.store import CARD, open_bundle, write_bundle
 from sluicegate.cascade.rules import Scores, Thresholds
-from sluicegate.cascade.state import Cascade, Verdict, higher
+from sluicegate.cascade.state import Cascade, Verdict
 from sluicegate.choices import Dtype, Strategy
 from sluicegate.errors import DataError, RefusedError, StageError
 from sluicegate.exchange_file import FinishedExchange
@@ -102,6 +101,10 @@ def _described(result: Calibration) -> str:
     )
 
 
+def _highest(peaks: Sequence[Scores]) -> Scores:
+    return {name: max(p[name] for p in peaks if name in p) for each in peaks for name in each}
+
+
 @dataclass(frozen=True, slots=True)
 class _Heard:
     """The highest scores over a row's exchanges."""
@@ -116,10 +119,10 @@ class _Heard:
     @classmethod
     def of(cls, cascades: Sequence[Cascade]) -> "_Heard":
         return cls(
-            reduce(higher, (each.request_peaks for each in cascades)),
-            reduce(higher, (each.response_peaks for each in cascades)),
-            reduce(higher, (each.request_margins for each in cascades)),
-            reduce(higher, (each.response_margins for each in cascades)),
+            _highest([each.request_peaks for each in cascades]),
+            _highest([each.response_peaks for each in cascades]),
+            _highest([each.request_margins for each in cascades]),
+            _highest([each.response_margins for each in cascades]),
             any(each.escalated_at is not None for each in cascades),
             any(c.outcome is not None and c.outcome.verdict is Verdict.BLOCK for c in cascades),
         )

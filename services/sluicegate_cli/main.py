@@ -1,5 +1,7 @@
 """The commands and their flags. Each imports its work only when it runs, so `--help` is quick."""
 
+import atexit
+import gc
 import logging
 import os
 import secrets
@@ -100,6 +102,7 @@ def main() -> None:
     # Nothing forks without an exec, and gRPC's own log is not JSON. Its failures reach ours.
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    atexit.register(gc.freeze)  # Collecting all that torch imported would add seconds to an exit.
     try:
         app()
     except (SluicegateError, OSError) as error:

@@ -110,10 +110,10 @@ def _row(decision: Decision) -> tuple[object, ...]:
     return (
         decision.time.ToMicroseconds() / 1e6,
         decision.tenant,
-        word(Source.Name(decision.source)),
+        word(Source, decision.source),
         decision.id,
         decision.choice,
-        word(Verdict.Name(decision.verdict)),
+        word(Verdict, decision.verdict),
         decision.policy,
         decision.account,
         decision.model,

@@ -61,15 +61,15 @@ def conclusion(exchange: Exchange, policy: GuardPolicy, hearing: Hearing) -> Dec
 
 def report(decision: Decision) -> None:
     """Puts a decision on the current span, in the metrics and in the log."""
-    source, verdict = events.Source.Name(decision.source), events.Verdict.Name(decision.verdict)
-    metrics.DECISIONS.labels(word(source), word(verdict), decision.policy).inc()
+    source, verdict = word(events.Source, decision.source), word(events.Verdict, decision.verdict)
+    metrics.DECISIONS.labels(source, verdict, decision.policy).inc()
     if escalated := decision.HasField("escalated_at"):
-        metrics.ESCALATIONS.labels(word(source)).inc()
+        metrics.ESCALATIONS.labels(source).inc()
     facts: dict[str, str | int | bool] = {
         "id": decision.id,
         "tenant": decision.tenant,
-        "verdict": word(verdict) or "",
-        "action": word(events.Action.Name(decision.action)) or "",
+        "verdict": verdict or "",
+        "action": word(events.Action, decision.action) or "",
         "policy": decision.policy,
         "escalated": escalated,
         "released_tokens": decision.released_tokens,

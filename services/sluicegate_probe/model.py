@@ -44,13 +44,13 @@ class Scorer:
 
     def _smooth(self, step: ProbeStep) -> None:
         for policy in self.manifest.policies:
-            name, before = policy.name, step.averages.get(policy.name)
-            state = () if before is None else (before.total, before.unfilled)
+            name, begun = policy.name, policy.name in step.averages
+            kept = step.averages[name]
+            state = (kept.total, kept.unfilled) if begun else ()
             average = MovingAverage(self.manifest.window, *state)
             smoother = ProbeSmoother(average, policy.probe_baseline)
             for token in step.frame.tokens.tokens:
                 # Absent, unknown and non-finite scores pass on as such, for fusion to refuse.
-                if name in token.scores:
-                    token.scores[name] = smoother.add(token.scores[name], last=token.last)
-            after = step.averages[name]
-            after.total, after.unfilled = average.total, average.unfilled
+                if name in (scores := token.scores):
+                    scores[name] = smoother.add(scores[name], last=token.last)
+            kept.total, kept.unfilled = average.total, average.unfilled

@@ -21,21 +21,29 @@ class Probe:
 
     async def __call__(self, exchange: Exchange) -> AsyncGenerator[Frame]:
         require_bundle("The probe", self.bundle_digest, exchange.bundle_digest)
-        step: ProbeStep | None = ProbeStep()
+        step = ProbeStep() if probed(exchange) else None
         screen = self.screen.open(exchange)
         async with aclosing(self.generation(exchange)) as frames:
             async for frame in frames:
-                if step is None or frame.HasField("end") or not probed(exchange):
+                if step is None or frame.HasField("end"):
                     yield screen(_unscored(frame))
                     continue
                 try:
-                    step = await self.model(ProbeStep(frame=frame, averages=step.averages))
+                    step = await self.model(_following(step, frame))
                 except StageError:
                     # In shadow the frames go on unscored, and fusion records that.
                     if not exchange.shadow:
                         raise
                     step = None
                 yield screen(_unscored(frame) if step is None else step.frame)
+
+
+def _following(step: ProbeStep, frame: Frame) -> ProbeStep:
+    """It keeps the step's averages. A constructor would copy them one by one, in Python."""
+    following = ProbeStep()
+    following.CopyFrom(step)
+    following.frame.CopyFrom(frame)
+    return following
 
 
 def _unscored(frame: Frame) -> Frame:

@@ -8,9 +8,10 @@ that was cut into pieces.
 import math
 import re
 import zlib
-from collections import Counter, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import add, sub
 
 WINDOW_TERMS = 256
 """How much of an answer counts, so that a harmless opening cannot dilute what follows."""
@@ -48,13 +49,15 @@ class LexiconReader:
 
     def __init__(self, lexicon: Lexicon, prompt: str) -> None:
         heads, policies = len(lexicon.bias), len(lexicon.bias) // 2
-        sums = _plus([PRIOR] + [0.0] * heads, lexicon.prompt, dict.fromkeys(terms_of(prompt)))
+        sums = [PRIOR] + [0.0] * heads
+        for term in dict.fromkeys(terms_of(prompt)):
+            sums = _moved(sums, add, lexicon.prompt.get(term))
         scores = _scores(sums, lexicon.bias)
         self.request, self._offsets = scores[:policies], scores[policies:]
         self._table = lexicon.answer
         self._sums = [PRIOR] + [0.0] * policies
         self._window: deque[int] = deque()
-        self._counts: Counter[int] = Counter()
+        self._counts: dict[int, int] = {}
         self._before = ""
         self._open = ""
         """The last word, while more of it may come."""
@@ -68,28 +71,30 @@ class LexiconReader:
             for term in _terms(self._before, word):
                 self._push(term)
             self._before = word
-        terms = _terms(self._before, self._open) if self._open else ()
-        unseen = (term for term in terms if term not in self._counts)
-        return _scores(_plus(self._sums, self._table, unseen), self._offsets)
+        sums = self._sums
+        for term in _terms(self._before, self._open) if self._open else ():
+            if term not in self._counts:
+                sums = _moved(sums, add, self._table.get(term))
+        return _scores(sums, self._offsets)
 
     def _push(self, term: int) -> None:
+        counts = self._counts
         self._window.append(term)
-        self._counts[term] += 1
-        if self._counts[term] == 1:
-            self._sums = _plus(self._sums, self._table, (term,))
+        counts[term] = counts.get(term, 0) + 1
+        if counts[term] == 1:
+            self._sums = _moved(self._sums, add, self._table.get(term))
         if len(self._window) > WINDOW_TERMS:
             oldest = self._window.popleft()
-            self._counts[oldest] -= 1
-            if not self._counts[oldest]:
-                del self._counts[oldest]
-                self._sums = _plus(self._sums, self._table, (oldest,), -1)
+            counts[oldest] -= 1
+            if not counts[oldest]:
+                del counts[oldest]
+                self._sums = _moved(self._sums, sub, self._table.get(oldest))
 
 
-def _plus(sums: list[float], table: Table, terms: Iterable[int], sign: int = 1) -> list[float]:
-    for term in terms:
-        if row := table.get(term):
-            sums = [total + sign * value for total, value in zip(sums, row, strict=True)]
-    return sums
+def _moved(
+    sums: list[float], by: Callable[[float, float], float], row: Sequence[float] | None
+) -> list[float]:
+    return list(map(by, sums, row)) if row else sums
 
 
 def _scores(sums: Sequence[float], offsets: Sequence[float]) -> list[float]:

@@ -61,7 +61,7 @@ class Cascade:
         self.request_margins: dict[str, float] = {}
         self.response_margins: dict[str, float] = {}
         self.request_peaks: Scores = {}
-        self.response_peaks: Scores = {}
+        self.response_peaks: dict[str, float] = {}
         """The screen's highest scores, whether or not they escalated."""
         self.fused_trail: dict[int, float] = {}
         """For each reviewed position of the answer, the highest margin over blocking."""
@@ -89,14 +89,17 @@ class Cascade:
         if not self._accepts(scores, in_order=self.position is not None):
             return
         self.position = position = (self.position or 0) + 1
-        rules = self._rules.response
-        self._peak = higher(self._peak, scores)
-        self.response_peaks = higher(self.response_peaks, scores)
+        crossed = False
+        for name, rule in self._rules.response.items():
+            score = scores[name]
+            self._peak[name] = peak = max(score, self._peak.get(name, score))
+            self.response_peaks[name] = max(score, self.response_peaks.get(name, score))
+            if self._crossing is None:
+                self.response_margins[name] = UNESCALATED + (peak - rule.escalate)
+                crossed |= peak >= rule.escalate
         if self._crossing is None:
-            gaps = {name: self._peak[name] - rule.escalate for name, rule in rules.items()}
-            if max(gaps.values()) < 0:
+            if not crossed:
                 self._screened = position
-                self.response_margins = {name: UNESCALATED + gap for name, gap in gaps.items()}
                 self._settle()
                 return
             self._crossing = position
@@ -155,9 +158,10 @@ class Cascade:
 
     def usable(self, scores: Scores) -> bool:
         """There is one finite score for each policy, and no other."""
-        return len(scores) == len(self._rules.response) and all(
-            math.isfinite(scores.get(name, math.nan)) for name in self._rules.response
-        )
+        for name in self._rules.response:
+            if not math.isfinite(scores.get(name, math.nan)):
+                return False
+        return len(scores) == len(self._rules.response)
 
     def _accepts(self, scores: Scores, *, in_order: bool) -> bool:
         if not in_order:
@@ -182,7 +186,3 @@ class Cascade:
         self._cleared = max(self._cleared, self._screened, cleared)
         allowed = self.outcome is not None and self.outcome.verdict is Verdict.ALLOW
         self.released = max(0, self._cleared - (0 if allowed else self._rules.lookahead))
-
-
-def higher(peaks: Scores, scores: Scores) -> dict[str, float]:
-    return {**peaks, **{name: max(scores[name], peaks.get(name, -math.inf)) for name in scores}}

@@ -44,7 +44,8 @@ def probed(exchange: Exchange) -> bool:
 def set_scores(position: Start | Token, policies: Sequence[str], row: Sequence[float]) -> None:
     """`row` has the probe's columns: each policy's request head, then each one's response head."""
     own = row[: len(policies)] if isinstance(position, Start) else row[len(policies) :]
-    position.scores.update(dict(zip(policies, own, strict=True)))
+    for name, score in zip(policies, own, strict=True):
+        position.scores[name] = score
 
 
 def require_bundle(stage: str, own: str, pinned: str) -> None:

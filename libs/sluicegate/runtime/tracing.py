@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mappi
 from contextlib import AbstractContextManager, aclosing, contextmanager
 from typing import TypeVar
 
-from opentelemetry import trace
+from opentelemetry import context, trace
 from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -73,11 +73,15 @@ def during(span: Span) -> Iterator[Span]:
 
 async def over(span: Span, items: AsyncGenerator[Item]) -> AsyncGenerator[Item]:
     """The span is current while an item is being made, and not while the reader has it."""
+    own = trace.set_span_in_context(span)
     with ending(span):
         async with aclosing(items):
             while True:
-                with inside(span):
+                before = context.attach(own)  # `inside` costs several times as much a token.
+                try:
                     item = await anext(items, None)
+                finally:
+                    context.detach(before)
                 if item is None:
                     return
                 yield item

@@ -48,7 +48,7 @@ class Record:
 def to_record(decision: Decision, topic: str, form: Literal["protobuf", "json"]) -> Record:
     """Keyed by account, so that one account's decisions stay in order."""
     # The source and the id name an event, and two tenants may well submit the same id.
-    source = f"/sluicegate/{word(Source.Name(decision.source))}/{quote(decision.tenant, safe='')}"
+    source = f"/sluicegate/{word(Source, decision.source)}/{quote(decision.tenant, safe='')}"
     source += f"/choices/{decision.choice}" if decision.choice else ""
     attributes = {
         "id": decision.id,
