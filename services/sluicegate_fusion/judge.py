@@ -11,6 +11,9 @@ from sluicegate_fusion import decisions
 from sluicegate_fusion.hearing import Hearing, Stages
 from sluicegate_fusion.policy import GuardPolicy
 
+_SHORT_BYTES = 4096
+"""Measuring this much takes about a millisecond, which is not worth a trip to another thread."""
+
 
 @dataclass(frozen=True)
 class Judge:
@@ -32,7 +35,9 @@ class Judge:
             )
         exchange.bundle_digest, exchange.shadow = policy.bundle_digest, policy.mode == "shadow"
         exchange.strategy = "off" if policy.mode == "off" else policy.rules.strategy
-        if self.room:
+        if self.room and exchange.ByteSize() <= _SHORT_BYTES:
+            exchange.answer_room = self.room(exchange)
+        elif self.room:
             exchange.answer_room = await asyncio.to_thread(self.room, exchange)
 
     async def __call__(self, exchange: Exchange) -> Decision:
