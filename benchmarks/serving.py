@@ -1,4 +1,4 @@
-"""`sluicegate serve` over HTTP, beside the bare engine, a second bare engine and the peer."""
+"""`sluicegate serve` over HTTP, beside the bare engine, the bare engine again and the peer."""
 
 import asyncio
 import itertools
@@ -14,8 +14,8 @@ import psutil
 
 from benchmarks.client import Run
 from benchmarks.figures import Figure, alternating
-from benchmarks.prompts import conversations
-from benchmarks.systems import PEERS, ours, peers
+from benchmarks.prompts import traffic
+from benchmarks.systems import PEERS, modes, peers
 
 ANSWER_TOKENS = 64
 # Streams at once, and for each round asked for, how many batches Sluicegate and the peer get.
@@ -90,13 +90,11 @@ def _figures(runs: _Runs) -> list[Figure]:
 
 async def _measure(rounds: int, folder: Path) -> list[Figure]:
     runs: _Runs = defaultdict(list)
-    supply = conversations()
+    supply = traffic()
     async with AsyncExitStack() as stack:
         began = time.perf_counter()
-        systems = {"enforce": await ours(stack, "starter", folder / "enforce")}
+        systems = await modes(stack)
         startup = time.perf_counter() - began
-        for name in ("off", "off again"):
-            systems[name] = await ours(stack, "starter", folder / name, "--mode", "off")
         systems |= await peers(stack, "starter", folder / "peer")
         for system in systems.values():
             await system.run(WARM_UP, 4)

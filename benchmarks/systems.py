@@ -1,13 +1,15 @@
 """The systems that are compared, each in processes of its own."""
 
 import sys
+import tempfile
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks import client
 from benchmarks.client import Target, target_of
 from tests.support.command import MODEL
+from tests.support.live import config_file
 from tests.support.stack import started, up
 
 ROOT = Path(__file__).parents[1]
@@ -35,6 +37,19 @@ async def ours(stack: AsyncExitStack, bundle: str, folder: Path, *flags, **setti
         up(bundle, folder, *flags, command="serve", **settings)
     )
     return System(target_of(running.live), [running.process.pid], running.live)
+
+
+async def modes(stack: AsyncExitStack, **settings) -> dict[str, System]:
+    """Tenants of one server, with a cache each. Like processes can differ in speed by 3%."""
+    named = {"enforce": "enforce", "off": "off", "off again": "off"}
+    tenants = {name: {"keys": [name], "mode": mode, "streams": 128} for name, mode in named.items()}
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    config, wrapper = (
+        config_file(folder, tenants=tenants),
+        (sys.executable, "-m", "benchmarks.in_turn"),
+    )
+    own = await ours(stack, "starter", folder, config=config, wrapper=wrapper, **settings)
+    return {name: replace(own, target=replace(own.target, key=name)) for name in named}
 
 
 async def peers(stack: AsyncExitStack, bundle: str, folder: Path) -> dict[str, System]:

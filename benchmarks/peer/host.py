@@ -15,6 +15,7 @@ from dataclasses import replace
 
 from aiohttp import web
 
+from benchmarks.in_turn import keep_long_steps
 from sluicegate.bundle.store import open_bundle
 from sluicegate.runtime.lifecycle import settle, stop_signal
 from sluicegate.runtime.settings import Settings
@@ -54,8 +55,7 @@ async def main(name: str, state_dir: str) -> None:
         models = await stack.enter_async_context(
             load_models(Settings(), bundle, "float32", live=False)
         )
-        # They come one after another, so the short steps that tenants get would only slow them.
-        models.generation.generator.engine._turns.arrive = lambda _: None
+        keep_long_steps()
         bare = await stack.enter_async_context(
             serving(replace(models, generation=apart), state_dir, mode="off")
         )
