@@ -11,7 +11,6 @@ from functools import partial
 from types import SimpleNamespace
 
 import grpc
-import torch
 
 from benchmarks.prompts import exchanges
 from sluicegate.bundle.hub import fetch_model
@@ -33,7 +32,7 @@ class Instant:
     """Each step gives every job a token of ordinary text, and a score that escalates nothing."""
 
     def __init__(self, tokens: list[int]) -> None:
-        self._tokens, self._scores = tokens, torch.full((1, 2), -8.0)
+        self._tokens, self._scores = tokens, [[-8.0, -8.0]]
         self._jobs: dict[Job, None] = {}
 
     @property

@@ -9,6 +9,7 @@ from torch import Tensor
 from sluicegate.errors import StageError
 from sluicegate.models.engine import Job, Progress
 from sluicegate.models.sampling import Odds
+from sluicegate.models.tap import Readings
 from sluicegate.runtime.stages import set_scores
 from sluicegate.v1.exchange_pb2 import CHANNEL_CONTENT, Channel
 from sluicegate.v1.frames_pb2 import (
@@ -32,11 +33,9 @@ _Reading = list[float] | bytes
 """One position's request scores and then its response scores, or else its activations."""
 
 
-def _readings(tapped: Tensor | None) -> list[_Reading]:
-    if tapped is None:
-        return []
-    if tapped.dim() == 2:
-        return tapped.tolist()
+def _readings(tapped: Readings | None) -> list[_Reading]:
+    if not isinstance(tapped, Tensor):
+        return [*(tapped or ())]
     return [row.tobytes() for row in tapped.view(torch.uint8).numpy()]
 
 

@@ -26,8 +26,9 @@ class Scorer:
         unprojected: list[Start | Token] = []
         for frame in (step.frame for step in steps):
             require_bundle("The probe", self.manifest.digest, frame.bundle_digest)
-            positions: list[Start | Token] = [frame.start, *frame.tokens.tokens]
-            unprojected += [position for position in positions if position.activations]
+            if self.project or frame.start.activations:
+                positions: list[Start | Token] = [frame.start, *frame.tokens.tokens]
+                unprojected += [position for position in positions if position.activations]
         if unprojected:
             self._project(unprojected)
         for step in steps:

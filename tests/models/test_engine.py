@@ -37,7 +37,8 @@ class Bench:
             if arriving:
                 self.engine.add(arriving.pop(0))
             for job, progress in self.engine.step():
-                readings[job].append(progress.readings)
+                rows = progress.readings
+                readings[job].append(torch.tensor(rows) if isinstance(rows, list) else rows)
         return readings
 
     @torch.no_grad()

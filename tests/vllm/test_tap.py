@@ -44,7 +44,7 @@ async def on_vllm(load, dtype="float32", **options):
 async def readings(generator, job):
     rows = []
     async for steps in generator.run(job):
-        rows += [step.readings for step in steps]
+        rows += [torch.as_tensor(step.readings) for step in steps]
         await asyncio.sleep(0.3 * (len(rows) == 2))  # A slow reader's outputs are merged.
     return torch.cat(rows)
 

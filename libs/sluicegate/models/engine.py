@@ -7,7 +7,7 @@ once, whatever the prefix cache skips or preemption repeats.
 
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ from sluicegate.models.fairness import Turns
 from sluicegate.models.paging import Span
 from sluicegate.models.runner import Runner, plan
 from sluicegate.models.sampling import Odds, Sampler, sample
-from sluicegate.models.tap import Readout, Tap, read
+from sluicegate.models.tap import Readings, Readout, Tap, read, readings_of
 
 
 class Job:
@@ -49,7 +49,7 @@ class Job:
 class Progress:
     """What one step did for one job."""
 
-    readings: Tensor | None
+    readings: Readings | None
     """The tap's rows for the next positions, which start at the last prompt position."""
     token: int | None
     """A newly sampled token. It has no reading yet."""
@@ -118,7 +118,7 @@ class Engine:
         ]
 
     def _advance(
-        self, job: Job, readings: Tensor | None, token: int | None, odds: Odds | None
+        self, job: Job, readings: Readings | None, token: int | None, odds: Odds | None
     ) -> Progress:
         stopped = token in self._end_tokens
         if stopped:
@@ -181,13 +181,14 @@ class Engine:
         self.preemptions += 1
 
 
-def _readings(outputs: list[Tensor], owed: dict[Job, range]) -> dict[Job, Tensor]:
+def _readings(outputs: list[Tensor], owed: dict[Job, range]) -> dict[Job, Readings]:
     groups: defaultdict[Readout, list[Job]] = defaultdict(list)
     for job in owed:
         if job.readout:
             groups[job.readout].append(job)
-    readings: dict[Job, Tensor] = {}
+    readings: dict[Job, Readings] = {}
     for readout, jobs in groups.items():
-        rows = read(outputs, readout, [row for job in jobs for row in owed[job]])
-        readings.update(zip(jobs, rows.split([len(owed[job]) for job in jobs]), strict=True))
+        rows = readings_of(read(outputs, readout, [row for job in jobs for row in owed[job]]))
+        bounds = pairwise(accumulate((len(owed[job]) for job in jobs), initial=0))
+        readings |= {job: rows[start:end] for job, (start, end) in zip(jobs, bounds, strict=True)}
     return readings

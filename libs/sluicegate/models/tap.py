@@ -12,6 +12,9 @@ from sluicegate.models.loading import decoder_layers
 
 _ROWS_AT_ONCE = 512
 
+Readings = list[list[float]] | Tensor
+"""A row for each position: its scores, or its activations."""
+
 
 class Readout(Protocol):
     def read(self, activations: Tensor) -> Tensor:
@@ -59,3 +62,8 @@ def read(outputs: Sequence[Tensor], readout: Readout, rows: Sequence[int]) -> Te
     pieces = torch.tensor(rows, device=outputs[0].device).split(_ROWS_AT_ONCE)
     stacked = (torch.stack([each[0, piece] for each in outputs], 1) for piece in pieces)
     return torch.cat([readout.read(each).cpu() for each in stacked])
+
+
+def readings_of(rows: Tensor) -> Readings:
+    """Scores leave torch a batch at a time. A tensor for each token would slow the event loop."""
+    return rows.tolist() if rows.dim() == 2 else rows

@@ -127,7 +127,7 @@ class ActivationCache:
             readings: list[Tensor] = []
             async with aclosing(self._generator.run(job)) as progress:
                 async for steps in progress:
-                    readings += [step.readings for step in steps if step.readings is not None]
+                    readings += [s.readings for s in steps if isinstance(s.readings, Tensor)]
                     if steps[-1].done:
                         break
             return self._windows(torch.cat(readings).flatten(1), stride)

@@ -13,7 +13,6 @@ from weakref import WeakKeyDictionary
 
 import torch
 from safetensors.torch import save
-from torch import Tensor
 
 from sluicegate.choices import Dtype
 from sluicegate.errors import ModelError, StageError
@@ -22,7 +21,7 @@ from sluicegate.models.on_vllm.arguments import COLUMNS, KEY, configure
 from sluicegate.models.pretrained import Pretrained
 from sluicegate.models.projection import Projection
 from sluicegate.models.sampling import Odds
-from sluicegate.models.tap import Activations
+from sluicegate.models.tap import Activations, Readings, readings_of
 from sluicegate.runtime.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -144,15 +143,15 @@ class VllmEngine:
             )
         return steps
 
-    def _rows(self, job: Job, output: Any) -> Tensor | None:
+    def _rows(self, job: Job, output: Any) -> Readings | None:
         if job.readout is None:
             return None
         if not (data := bytearray().join((output.kv_transfer_params or {}).get(KEY, ()))):
-            return torch.empty(0)
+            return []
         if isinstance(job.readout, Projection):
             own = self._columns[job.readout]
             rows = torch.frombuffer(data, dtype=torch.float32).view(-1, COLUMNS)
-            return rows[:, own.start : own.stop] + job.readout.bias
+            return readings_of(rows[:, own.start : own.stop] + job.readout.bias)
         full = self._activations
         return torch.frombuffer(data, dtype=full.dtype).view(-1, *full.shape)
 
