@@ -11,6 +11,7 @@ from kafka import KafkaProducer
 from benchmarks.figures import Figure, alternating, ratios
 from sluicegate.runtime.kafka.records import to_record
 from sluicegate.runtime.kafka.topics import create_topics, name_of
+from sluicegate.runtime.lifecycle import settle
 from sluicegate.runtime.settings import Settings
 from sluicegate.v1.decision_pb2 import Decision
 from sluicegate_fusion.wiring import open_outbox
@@ -45,6 +46,7 @@ def run(rounds: int) -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder)) as broker:
         settings = Settings(kafka=broker.address, state_dir=Path(folder) / "state")
         create_topics(settings, lane=False)
+        settle()  # As a service does. Earlier benchmarks may have imported torch.
         for round_ in range(rounds):
             decisions = [Decision(id=uuid.uuid4().hex, model="m" * 200) for _ in range(DECISIONS)]
             for name in alternating(list(systems), round_):

@@ -85,11 +85,8 @@ class _Tally:
     budgets: tuple[float, float] = (0, 0)
 
     def add(self, decision: Decision) -> None:
-        counts, verdict, audit = (
-            self.counts,
-            decision.verdict,
-            decision.source == events.SOURCE_AUDIT,
-        )
+        counts, verdict = self.counts, decision.verdict
+        audit = decision.source == events.SOURCE_AUDIT
         judged = verdict in (events.VERDICT_ALLOW, events.VERDICT_BLOCK)
         if audit:
             counts["audited"] += judged
