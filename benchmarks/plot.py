@@ -21,7 +21,7 @@ def draw(figures: list[Figure], path: Path) -> None:
             axes.barh(row, 1 / own.median, color="#9aa4af")
             axes.plot([1 / each for each in own.rounds], [row] * len(own.rounds), "k|")
         axes.set_yticks(range(len(labels) + 1), ["Sluicegate", "the bare engine", *labels[1:]])
-        axes.set(title=f"{streams} at once", xlim=(0, 1.15), ylim=(len(labels) + 0.6, -0.6))
+        axes.set(title=f"{streams} at once", xlim=(0, 1.25), ylim=(len(labels) + 0.6, -0.6))
         axes.spines[["top", "right"]].set_visible(False)
     plot.supxlabel("Throughput over Sluicegate's. A tick is one batch.", size="medium", x=0.68)
     plot.savefig(path)
