@@ -3,9 +3,10 @@
 import asyncio
 import socket
 from collections import Counter
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, suppress
 
 import grpc
+import numpy as np
 import pytest
 import trustme
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -26,6 +27,7 @@ from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.frames_pb2 import Frame, Release
 from sluicegate.v1.review_pb2 import ReviewRequest, ReviewResponse
 from tests.support.certificates import issue
+from tests.support.heap import heap_bytes
 from tests.support.live import eventually
 
 pytestmark = pytest.mark.anyio
@@ -125,6 +127,41 @@ async def test_a_hang_up_or_a_deadline_stops_the_stage(stack, ending):
             with pytest.raises(StageError, match="DEADLINE_EXCEEDED"):
                 await anext(frames)
     assert await eventually(lambda: stopped) == [True]
+
+
+async def test_a_reader_that_leaves_at_the_end_frame_cancels_nothing(stack):
+    closed = []
+
+    async def slow_to_close(_):
+        yield Frame(end={})
+        await asyncio.sleep(0.1)
+        closed.append(True)
+
+    call = await connect(stack, (await serve(stack, slow_to_close)).address)
+    async with aclosing(call(Exchange())) as frames:
+        assert (await anext(frames)).HasField("end")
+    assert closed
+
+
+async def test_hang_ups_leak_no_memory(stack):
+    async def endless(_):
+        yield Frame()
+        await asyncio.Event().wait()
+
+    async def hang_up():
+        await anext(frames := call(Exchange()))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(anext(frames), 0.001)
+
+    async def heap_after(hang_ups):
+        for _ in range(hang_ups):
+            await hang_up()
+        await asyncio.sleep(0.1)
+        return heap_bytes()
+
+    call = await connect(stack, (await serve(stack, endless)).address)
+    sizes = [await heap_after(100) for _ in range(8)]
+    assert np.median(np.diff(sizes)) / 100 < 48, "a cancelled read leaks 96 bytes"
 
 
 async def test_a_reader_that_stops_holds_the_stage_back(stack):

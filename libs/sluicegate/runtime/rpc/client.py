@@ -2,7 +2,6 @@
 
 import hashlib
 import random
-from collections import OrderedDict
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,18 +9,20 @@ from functools import partial
 from typing import Generic
 
 import grpc
+from cachetools import TTLCache
 
 from sluicegate.errors import RefusedError, SluicegateError, StageError, UnavailableError
 from sluicegate.runtime import tracing
 from sluicegate.runtime.failures import to_error
 from sluicegate.runtime.rpc.methods import CLASSIFY, FAILURE_KEY, Method, Request, Response
+from sluicegate.runtime.rpc.reading import read_all
 from sluicegate.runtime.rpc.replicas import Replica, Replicas
 from sluicegate.runtime.stages import UNKNOWN_CALL
 from sluicegate.v1.exchange_pb2 import Exchange
 from sluicegate.v1.review_pb2 import ReviewRequest, ReviewResponse
 from sluicegate.v1.services_pb2 import Failure
 
-_REMEMBERED_EXCHANGES = 16_384
+_REMEMBERED_EXCHANGES, _REMEMBERED_SECONDS = 16_384, 60
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Stream(Generic[Request, Response]):
             )(request, timeout=self.timeout, metadata=tuple(tracing.headers().items()))
             try:
                 with _calling(method, replica):
-                    async for response in call:
+                    async for response in read_all(aiter(call)):
                         begun = True
                         yield response
                 return
@@ -71,15 +72,15 @@ class Reviews:
     def __init__(self, replicas: Replicas, timeout: float) -> None:
         self._replicas = replicas
         self._timeout = timeout
-        self._homes: OrderedDict[tuple[str, str], str] = OrderedDict()
+        self._homes: TTLCache[tuple[str, str], str] = TTLCache(
+            _REMEMBERED_EXCHANGES, _REMEMBERED_SECONDS
+        )
 
     async def __call__(self, request: ReviewRequest) -> ReviewResponse:
         key, failure = (request.tenant, request.exchange_id), _unreachable(CLASSIFY)
         home = self._homes.pop(key, None)
         for replica in self._replicas.ranked(lambda r: (r.address != home, _least_busy(r))):
             self._homes[key] = replica.address
-            if len(self._homes) > _REMEMBERED_EXCHANGES:
-                self._homes.popitem(last=False)
             try:
                 return await _call(CLASSIFY, replica, request, self._timeout)
             except UnavailableError as error:

@@ -1,5 +1,6 @@
 """A model on Triton, called as if it were in this process."""
 
+import asyncio
 import math
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
@@ -18,9 +19,9 @@ from sluicegate.errors import StageError, UnavailableError
 from sluicegate.runtime import tracing
 from sluicegate.runtime.failures import to_error
 from sluicegate.runtime.rpc.methods import Request, Response, options
+from sluicegate.runtime.rpc.reading import is_end, read_all
 from sluicegate.runtime.settings import Settings
 from sluicegate.runtime.triton.models import INPUT, OUTPUT, Model
-from sluicegate.v1.frames_pb2 import Frame
 from sluicegate.v1.models_pb2 import ProbeStep
 from sluicegate.v1.services_pb2 import Failure
 
@@ -49,13 +50,15 @@ class TritonModel(Generic[Request, Response]):
         return self._ready
 
     async def call(self, request: Request) -> Response:
+        answer = self._client.infer(
+            self._model.name,
+            _inputs(request),
+            client_timeout=self._settings.stage_timeout,
+            headers=_headers(request),
+        )
         with self._calling():
-            result = await self._client.infer(
-                self._model.name,
-                _inputs(request),
-                client_timeout=self._settings.stage_timeout,
-                headers=_headers(request),
-            )
+            # A hang-up often falls within the probe's call, and grpcio leaks a cancelled one.
+            result = await asyncio.shield(answer)
         return self._parse(result)
 
     async def stream(self, request: Request) -> AsyncGenerator[Response]:
@@ -64,25 +67,24 @@ class TritonModel(Generic[Request, Response]):
         async def requests() -> AsyncIterator[dict[str, object]]:
             yield {"model_name": self._model.name, "inputs": _inputs(request)}
 
-        last = None
+        async def responses() -> AsyncIterator[Response]:
+            async for result, error in call:
+                if error:
+                    raise error
+                yield self._parse(result)
+
+        response = None
         call = self._client.stream_infer(
             requests(), self._settings.answer_timeout, _headers(request)
         )
         try:
             with self._calling():
-                async for result, error in call:
-                    if error:
-                        raise error
-                    # The reader leaves at the end frame, which would cancel a finished request.
-                    if isinstance(response := self._parse(result), Frame) and response.end.reason:
-                        last = response
-                    else:
-                        yield response
+                async for response in read_all(responses()):
+                    yield response
         finally:
             call.cancel()
-        if last is None:
+        if not is_end(response):
             raise UnavailableError("Triton ended the stream without its end frame.")
-        yield last
 
     def _parse(self, result: Any) -> Response:
         return self._model.response.FromString(result.as_numpy(OUTPUT).item())
