@@ -20,7 +20,7 @@ from benchmarks.systems import System, modes
 from sluicegate.runtime.lifecycle import background
 
 # Streams at once, and for each round asked for, the batches with no alarming prompt.
-LOADS = {1: 3, 16: 3, 64: 1}
+LOADS = {1: 3, 16: 3, 64: 2}
 
 _Servers = list[dict[str, System]]
 

@@ -1,4 +1,4 @@
-"""What others' work costs a stream: reviews that run beside it, and another tenant's flood."""
+"""What others' work costs a stream: reviews beside it, another tenant, and that tenant's flood."""
 
 import asyncio
 import itertools
@@ -21,6 +21,7 @@ from sluicegate.cascade.rules import Thresholds
 from tests.support.live import config_file, user
 
 FLOODERS = 128
+TENANTS = ("quiet", "loud")
 
 
 @asynccontextmanager
@@ -74,7 +75,7 @@ async def _gaps(off: System, on: System, rounds: int) -> list[Figure]:
 
 
 async def _flood(server: System, rounds: int) -> list[Figure]:
-    quiet, loud = (replace(server.target, key=key) for key in ("quiet", "loud"))
+    quiet, loud = (replace(server.target, key=key) for key in TENANTS)
     short, mixed, firsts = itertools.cycle(prompts()), conversations(), defaultdict(list)
 
     async def flood() -> None:
@@ -104,18 +105,40 @@ async def _flood(server: System, rounds: int) -> list[Figure]:
     ]
 
 
+async def _sharing(one: System, two: System, rounds: int) -> list[Figure]:
+    """The same batch from one tenant, and from two, who get shorter steps."""
+    halves = [replace(two.target, key=key) for key in TENANTS]
+    supply, rates = conversations(seed=2), defaultdict(list)
+    for target in (one.target, *halves):
+        await client.run(target, [[user("Hello")]], 4)
+    for streams, round_ in itertools.product((16, 64), range(rounds)):
+        batch = list(itertools.islice(supply, streams))
+        for targets in alternating([[one.target], halves], round_):
+            count = len(targets)
+            runs = await asyncio.gather(
+                *(client.run(target, batch[n::count], 64) for n, target in enumerate(targets))
+            )
+            rate = sum(run.tokens for run in runs) / max(run.seconds for run in runs)
+            rates[count, streams].append(rate)
+    return [
+        Figure(f"two tenants' throughput over one's, {n} streams", ratios(rates[2, n], rates[1, n]))
+        for n in (16, 64)
+    ]
+
+
 async def _measure(rounds: int, folder: Path) -> list[Figure]:
+    config = config_file(folder, tenants={name: {"keys": [name]} for name in TENANTS})
     async with AsyncExitStack() as stack:
         off = await ours(stack, "starter", folder / "off", "--mode", "off")
         on = await ours(stack, _reviewing_all_moderations(folder / "bundle"), folder / "on")
-        figures = await _gaps(off, on, rounds)
-    async with AsyncExitStack() as stack:
-        config = config_file(folder, tenants={name: {"keys": [name]} for name in ("quiet", "loud")})
-        return figures + await _flood(
-            await ours(stack, "starter", folder / "two", config=config), rounds
-        )
+        two = await ours(stack, "starter", folder / "two", config=config)
+        return [
+            *await _gaps(off, on, rounds + 1),
+            *await _sharing(on, two, rounds),
+            *await _flood(two, rounds + 1),
+        ]
 
 
 def run(rounds: int) -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder:
-        return asyncio.run(_measure(rounds + 1, Path(folder)))
+        return asyncio.run(_measure(rounds, Path(folder)))
