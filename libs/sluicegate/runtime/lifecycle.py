@@ -21,6 +21,8 @@ def settle() -> None:
     """A full collection over all that torch and transformers import would pause every stream."""
     gc.collect()
     gc.freeze()
+    # Python waits for a quarter as many new objects as its last full collection counted.
+    gc.collect()
 
 
 @asynccontextmanager
