@@ -106,22 +106,25 @@ async def _flood(server: System, rounds: int) -> list[Figure]:
 
 
 async def _sharing(one: System, two: System, rounds: int) -> list[Figure]:
-    """The same batch from one tenant, and from two, who get shorter steps."""
-    halves = [replace(two.target, key=key) for key in TENANTS]
+    """The same batch from one tenant, and from two. A light tenant shortens the steps."""
+    quiet, loud = (replace(two.target, key=key) for key in TENANTS)
     supply, rates = conversations(seed=2), defaultdict(list)
-    for target in (one.target, *halves):
+    for target in (one.target, quiet, loud):
         await client.run(target, [[user("Hello")]], 4)
     for streams, round_ in itertools.product((16, 64), range(rounds)):
-        batch = list(itertools.islice(supply, streams))
-        for targets in alternating([[one.target], halves], round_):
-            count = len(targets)
-            runs = await asyncio.gather(
-                *(client.run(target, batch[n::count], 64) for n, target in enumerate(targets))
-            )
-            rate = sum(run.tokens for run in runs) / max(run.seconds for run in runs)
-            rates[count, streams].append(rate)
+        for split, count in (("equal", streams // 2), ("light", 1)):
+            batch = list(itertools.islice(supply, streams))
+            shares = {1: [(one.target, batch)], 2: [(quiet, batch[:count]), (loud, batch[count:])]}
+            for tenants in alternating([1, 2], round_):
+                runs = await asyncio.gather(*(client.run(*each, 64) for each in shares[tenants]))
+                rate = sum(run.tokens for run in runs) / max(run.seconds for run in runs)
+                rates[tenants, split, streams].append(rate)
     return [
-        Figure(f"two tenants' throughput over one's, {n} streams", ratios(rates[2, n], rates[1, n]))
+        Figure(
+            f"two tenants' throughput over one's, {label}, {n} streams",
+            ratios(rates[2, split, n], rates[1, split, n]),
+        )
+        for split, label in (("equal", "half each"), ("light", "one with a single stream"))
         for n in (16, 64)
     ]
 

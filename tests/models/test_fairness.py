@@ -35,6 +35,20 @@ def test_a_flood_neither_delays_a_newcomer_nor_is_starved_by_it(cache_bytes):
     assert [job.sequence.tokens for job in flood] == [job.sequence.tokens for job in expected]
 
 
+@pytest.mark.parametrize(("others", "longest"), [(16, 240), (5, 240), (4, 20), (0, 20)])
+def test_steps_are_short_only_beside_a_light_tenant(others, longest):
+    engine = Engine(Runner(tiny.make_model("llama"), 10**7), frozenset(), 240)
+    engine.add(earlier := Job([5] * 3, tenant="other", max_tokens=2))
+    while not earlier.done:
+        engine.step()
+    tenants = ["busy"] * 16 + ["other"] * others
+    jobs = [Job([3 + n] * 30, tenant=each, max_tokens=4) for n, each in enumerate(tenants)]
+    for job in jobs:
+        engine.add(job)
+    engine.step()
+    assert sum(job.sequence.computed for job in jobs) == longest
+
+
 @pytest.mark.parametrize("name", ["pipeline_parallel_size", "speculative_config", "worker_cls"])
 def test_vllm_settings_that_would_break_the_tap_are_refused(name):
     require_sound({"tensor_parallel_size": 2})

@@ -7,7 +7,7 @@ once, whatever the prefix cache skips or preemption repeats.
 
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 
 import torch
 from torch import Tensor
@@ -136,21 +136,21 @@ class Engine:
         for sequence in list(self._running):
             while sequence in self._running and not self._pool.reserve(sequence):
                 self._preempt(load)
-        self._admit(load)
+        budget = self._turns.budget(chain(self._running, (job.sequence for job in self._waiting)))
+        self._admit(load, budget)
         if not self._turns.shared(load):
             # A job starts only when those before it have budget to spare, so decoding comes first.
-            return plan(self._running, self._turns.budget)
+            return plan(self._running, budget)
         silent = [s for s, job in self._running.items() if s.computed <= job.prompt_tokens]
-        spans = plan(self._turns.order(self._running, silent, load), self._turns.budget)
+        spans = plan(self._turns.order(self._running, silent, load), budget)
         self._turns.served(span.sequence for span in spans)
         return spans
 
-    def _admit(self, load: Counter[str]) -> None:
+    def _admit(self, load: Counter[str], budget: int) -> None:
         """The tenant with the fewest jobs goes first, and takes its room from one with far more."""
         unread: Counter[str] = Counter()
         for sequence in self._running:
             unread[sequence.tenant] += sequence.unread
-        budget = self._turns.budget
         while due := [job for job in self._waiting if unread[job.sequence.tenant] < budget]:
             job = min(due, key=lambda each: load[each.sequence.tenant])
             tenant = job.sequence.tenant

@@ -1,18 +1,21 @@
 """Whose turn it is, where tenants share an engine."""
 
-import time
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable
 from weakref import WeakKeyDictionary
 
+from cachetools import TTLCache
+
 from sluicegate.models.blocks import Sequence
 
-_SHARED_SECONDS = 60
+_RECENT_SECONDS = 60
 _SHARED_STEP = 12
-"""Among tenants a step is this many times shorter, since a newcomer must wait for its end."""
+"""Beside a light tenant a step is this many times shorter, since it must wait for a step's end."""
 _EXPRESS_STEPS = 2
 """What an answer needs for its first text: one for a short prompt, and one to score a token."""
 _LIGHT = 4
+"""A tenant is light if another has this many times its sequences."""
 
 
 class Turns:
@@ -20,24 +23,25 @@ class Turns:
 
     def __init__(self, step_tokens: int) -> None:
         self._step_tokens = step_tokens
-        self._last: str | None = None
-        self._shared_until = 0.0
+        self._recent: TTLCache[str, None] = TTLCache(math.inf, _RECENT_SECONDS)
         self._steps = self._express = 0
         self._served: WeakKeyDictionary[Sequence, int] = WeakKeyDictionary()
 
     def arrive(self, tenant: str) -> None:
         """For an answer that is streamed. Other work has nobody waiting for its first text."""
-        if self._last not in (None, tenant):
-            self._shared_until = time.monotonic() + _SHARED_SECONDS
-        self._last = tenant
+        self._recent[tenant] = None
 
     def shared(self, load: Counter[str]) -> bool:
-        return len(load) > 1 or time.monotonic() < self._shared_until
+        return len(load) > 1 or len(self._recent) > 1
 
-    @property
-    def budget(self) -> int:
-        short = time.monotonic() < self._shared_until
-        return max(1, self._step_tokens // _SHARED_STEP) if short else self._step_tokens
+    def budget(self, sequences: Iterable[Sequence]) -> int:
+        """The next step's tokens, given all that run or wait. Short steps cost throughput, so
+        tenants that are about as busy as each other get long ones."""
+        if len(recent := list(self._recent)) > 1:
+            load = Counter(each.tenant for each in sequences)
+            if min(load[each] for each in recent) * _LIGHT <= max(load.values(), default=0):
+                return max(1, self._step_tokens // _SHARED_STEP)
+        return self._step_tokens
 
     def order(
         self, running: Collection[Sequence], silent: Collection[Sequence], load: Counter[str]
