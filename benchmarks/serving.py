@@ -93,7 +93,7 @@ async def _measure(rounds: int, folder: Path) -> list[Figure]:
     supply = traffic()
     async with AsyncExitStack() as stack:
         began = time.perf_counter()
-        systems = await modes(stack)
+        systems = await modes(stack, {"enforce": "enforce", "off": "off", "off again": "off"})
         startup = time.perf_counter() - began
         systems |= await peers(stack, "starter", folder / "peer")
         for system in systems.values():

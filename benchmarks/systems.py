@@ -39,9 +39,8 @@ async def ours(stack: AsyncExitStack, bundle: str, folder: Path, *flags, **setti
     return System(target_of(running.live), [running.process.pid], running.live)
 
 
-async def modes(stack: AsyncExitStack, **settings) -> dict[str, System]:
+async def modes(stack: AsyncExitStack, named: dict[str, str], **settings) -> dict[str, System]:
     """Tenants of one server, with a cache each. Like processes can differ in speed by 3%."""
-    named = {"enforce": "enforce", "off": "off", "off again": "off"}
     tenants = {name: {"keys": [name], "mode": mode, "streams": 128} for name, mode in named.items()}
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     config, wrapper = (
